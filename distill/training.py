@@ -1,0 +1,160 @@
+"""Training a seq2seq student. A step depends on its number alone, so training resumes exactly."""
+
+import math
+import os
+import random
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from transformers.modeling_outputs import BaseModelOutput
+
+from distill.settings import DistillSettings
+from harness.engines.batch import padded
+from harness.engines.codec import Tokens
+from harness.errors import CheckFailed, blame
+from harness.files import replacing
+from harness.progress import bar, note
+
+CHECKPOINT_SECONDS = 120
+WARM_UP = 0.06
+# Inputs are sorted by length within this many steps, and targets decoded this many at a time,
+# so that little of the arithmetic goes to padding.
+SORTED_STEPS = 8
+TARGETS_AT_A_TIME = 10
+
+
+class Lesson(NamedTuple):
+    prompts: list[Tokens]
+    """One input, as each of the task's variants shows it. Epochs take turns among them."""
+    targets: list[Tokens]
+    """Each from its strategy's tag to the end-of-text token."""
+
+
+Batch = list[tuple[Tokens, list[Tokens]]]
+
+
+@dataclass
+class History:
+    losses: list[float] = field(default_factory=list)
+    """Of each step."""
+    dev: list[float] = field(default_factory=list)
+    """Of each epoch."""
+
+    @property
+    def best_epoch(self) -> int:
+        return self.dev.index(max(self.dev)) + 1
+
+
+def train(
+    model: Any,
+    lessons: Sequence[Lesson],
+    settings: DistillSettings,
+    seed: int,
+    checkpoint: Path,
+    evaluate: Callable[[int], float],
+) -> History:
+    """The model stays in eval mode: a few epochs need no dropout, and so no random state to restore."""
+    optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.0, fused=True)
+    history = _restore(checkpoint, model, optimizer)
+    per_epoch = math.ceil(len(lessons) / settings.inputs_per_step)
+    total = per_epoch * settings.epochs
+    saved = time.monotonic()
+    for epoch in range(len(history.dev), settings.epochs):
+        done = len(history.losses) - epoch * per_epoch
+        with bar(f"epoch {epoch + 1} of {settings.epochs}", per_epoch, done) as advance, _deterministic():
+            for batch in _batches(lessons, settings.inputs_per_step, seed, epoch)[done:]:
+                step = len(history.losses)
+                rate = min((step + 1) / math.ceil(WARM_UP * total), 1 - step / total)
+                history.losses.append(_step(model, optimizer, batch, settings.learning_rate * rate))
+                advance(1)
+                if time.monotonic() - saved > CHECKPOINT_SECONDS:
+                    _save(checkpoint, model, optimizer, history)
+                    saved = time.monotonic()
+        history.dev.append(evaluate(epoch + 1))
+        note(
+            f"epoch {epoch + 1}: loss {sum(history.losses[-per_epoch:]) / per_epoch:.3f}, dev {history.dev[-1]:.4f}"
+        )
+        _save(checkpoint, model, optimizer, history)
+        saved = time.monotonic()
+    return history
+
+
+def _batches(lessons: Sequence[Lesson], size: int, seed: int, epoch: int) -> list[Batch]:
+    shuffler = random.Random(f"{seed} {epoch}")
+    rows = [
+        (prompts[(place + epoch) % len(prompts)], targets) for place, (prompts, targets) in enumerate(lessons)
+    ]
+    shuffler.shuffle(rows)
+    span = size * SORTED_STEPS
+    for start in range(0, len(rows), span):
+        rows[start : start + span] = sorted(rows[start : start + span], key=lambda row: len(row[0]))
+    batches = [rows[start : start + size] for start in range(0, len(rows), size)]
+    shuffler.shuffle(batches)
+    return batches
+
+
+def _step(model: Any, optimizer: torch.optim.Optimizer, batch: Batch, rate: float) -> float:
+    """Each input is encoded once for all its targets."""
+    prompts, mask = padded([prompt for prompt, _ in batch], model.device)
+    encoded = model.get_encoder()(input_ids=prompts, attention_mask=mask).last_hidden_state
+    pairs = sorted(
+        ((t, row) for row, (_, targets) in enumerate(batch) for t in targets), key=lambda p: len(p[0])
+    )
+    losses = []
+    for start in range(0, len(pairs), TARGETS_AT_A_TIME):
+        targets, owners = zip(*pairs[start : start + TARGETS_AT_A_TIME], strict=True)
+        tokens, real = padded(targets, model.device)
+        rows = torch.tensor(owners, device=model.device)
+        logits = model(
+            encoder_outputs=BaseModelOutput(last_hidden_state=encoded.index_select(0, rows)),
+            attention_mask=mask[rows],
+            decoder_input_ids=tokens[:, :-1],
+            use_cache=False,
+        ).logits
+        labels = tokens.masked_fill(real == 0, -100)[:, 1:]
+        losses.append(
+            torch.nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum")
+        )
+    loss = torch.stack(losses).sum() / sum(len(target) - 1 for target, _ in pairs)
+    if not loss.isfinite():
+        raise CheckFailed("training diverged: lower the learning rate")
+    loss.backward()
+    torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    optimizer.param_groups[0]["lr"] = rate
+    optimizer.step()
+    optimizer.zero_grad()
+    return loss.item()
+
+
+@contextmanager
+def _deterministic() -> Iterator[None]:
+    """The CPU's kernels already are, and some of CUDA's are not."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    before = torch.are_deterministic_algorithms_enabled()
+    torch.use_deterministic_algorithms(before or torch.cuda.is_available())
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(before)
+
+
+def _save(checkpoint: Path, model: Any, optimizer: torch.optim.Optimizer, history: History) -> None:
+    state = {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "history": asdict(history)}
+    with blame(f"cannot write {checkpoint}; is the disk full?"), replacing(checkpoint) as draft:
+        torch.save(state, draft)
+
+
+def _restore(checkpoint: Path, model: Any, optimizer: torch.optim.Optimizer) -> History:
+    if not checkpoint.exists():
+        return History()
+    with blame(f"cannot resume from {checkpoint}; delete it to train from the start"):
+        state = torch.load(checkpoint, map_location="cpu", weights_only=True)
+        model.load_state_dict(state["model"])
+        optimizer.load_state_dict(state["optimizer"])
+    note(f"resuming training after step {len(state['history']['losses'])}")
+    return History(**state["history"])

@@ -1,0 +1,117 @@
+"""What every engine does: generate from token ids, and score continuations."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from pydantic import Field
+
+from harness.engines.checkpoint import Checkpoint
+from harness.engines.codec import Codec, Tokens
+from harness.files import digest
+from harness.schema import Strict
+from harness.store.cache import Cache
+from harness.store.environment import environment
+
+Promise = Literal["any machine", "same hardware and versions", "none"]
+Precision = Literal["float32", "bfloat16"]
+
+
+class EngineSettings(Strict):
+    engine: Literal["auto", "vllm", "transformers"] = Field(
+        "auto", description="auto takes vLLM where it can run the model."
+    )
+    precision: Precision | None = Field(
+        None, description="The teacher's arithmetic: float32, but bfloat16 for vLLM on a GPU."
+    )
+    batch_size: int | None = Field(None, gt=0, description="Rows generated, and saved, at a time.")
+    threads: int | None = Field(None, gt=0, description="CPU threads; by default, one for each core.")
+    seed: int = Field(0, ge=0, lt=2**32, description="Seeds vLLM, training and the student's sampling.")
+    vllm_context: int = Field(4096, gt=0, description="The most tokens of prompt and output under vLLM.")
+
+
+class Request(NamedTuple):
+    prompt: Tokens
+    opening: Tokens = ()
+    """The given start of the output: it follows the prompt, or is what a seq2seq decoder starts from."""
+    continuations: tuple[Tokens, ...] = ()
+    candidate: int = 0
+    """Tells apart several samples for one prompt."""
+
+
+class Decoding(NamedTuple):
+    max_tokens: int
+    stop: tuple[str, ...] = ()
+    pattern: str | None = None
+    temperature: float = 0.0
+    seed: int = 0
+
+    def row_seed(self, request: Request) -> int:
+        """A row's noise never depends on the batch that it is in."""
+        return int(digest(self.seed, request)[:8], 16)
+
+
+class Completion(NamedTuple):
+    tokens: Tokens
+    """Without the end-of-text token."""
+    finished: bool
+    """False if the token limit cut it off."""
+
+
+class Engine(ABC):
+    """Weights load at the first request that the cache cannot answer."""
+
+    name: ClassVar[Literal["vllm", "transformers"]]
+    precision: Precision
+    promise: Promise
+
+    def __init__(self, checkpoint: Checkpoint, codec: Codec, settings: EngineSettings, cache: Cache) -> None:
+        self.checkpoint = checkpoint
+        self.codec = codec
+        self.settings = settings
+        self.cache = cache
+        self.window = codec.window
+
+    def generate(self, requests: Sequence[Request], decoding: Decoding, label: str = "") -> list[Completion]:
+        found = self._cached(label, requests, decoding, lambda missing: self._generate(missing, decoding))
+        return [Completion(tuple(tokens), finished) for tokens, finished in found]
+
+    def score(self, requests: Sequence[Request], label: str = "") -> list[list[float]]:
+        """The log-probability of each continuation of each request."""
+        return self._cached(label, requests, None, self._score)
+
+    def key(self, request: Request, decoding: Decoding | None) -> str:
+        """The address of a result: all that produced it, and nothing else."""
+        return digest(self._identity, request, decoding)
+
+    @cached_property
+    def _identity(self) -> str:
+        machine = None if self.promise == "any machine" else environment()
+        return digest(self.name, self.precision, self.checkpoint.digest, self.codec.ends, machine)
+
+    def _cached(
+        self,
+        label: str,
+        requests: Sequence[Request],
+        decoding: Decoding | None,
+        work: Callable[[list[Request]], Iterator[Mapping[int, object]]],
+    ) -> list[Any]:
+        def compute(missing: list[Request]) -> Iterator[dict[int, bytes]]:
+            for batch in work(missing):
+                yield {position: json.dumps(value).encode() for position, value in batch.items()}
+
+        keys = [self.key(request, decoding) for request in requests]
+        return [json.loads(value) for value in self.cache.fill(label, keys, requests, compute)]
+
+    @abstractmethod
+    def _generate(self, requests: list[Request], decoding: Decoding) -> Iterator[dict[int, Completion]]:
+        """Yield batches, in any order, keyed by position in `requests`."""
+
+    @abstractmethod
+    def _score(self, requests: list[Request]) -> Iterator[dict[int, list[float]]]: ...
+
+    @abstractmethod
+    def close(self) -> None:
+        """Free the weights."""

@@ -1,0 +1,127 @@
+"""Rows in mid-decoding. All that differs between causal and seq2seq models is here."""
+
+import inspect
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from transformers.modeling_outputs import BaseModelOutput
+
+from harness.engines.base import Request
+from harness.engines.codec import Tokens
+
+
+def padded(
+    rows: Sequence[Sequence[int]], device: Any, side: Literal["left", "right"] = "right"
+) -> tuple[Tensor, Tensor]:
+    """Token ids, and the mask of those that are not padding."""
+    tensors = [torch.tensor(row, dtype=torch.long) for row in rows]
+    tokens = pad_sequence(tensors, batch_first=True, padding_value=-1, padding_side=side).to(device)
+    return tokens.clamp_min(0), (tokens >= 0).long()
+
+
+def _advance(model: Any, state: Any, **inputs: Any) -> tuple[Tensor, Any]:
+    """One forward pass: the logits, and the keys and values so far."""
+    name = _state_name(model.forward.__func__)
+    output = model(**inputs, **{name: state}, use_cache=True)
+    return output.logits, output[name]
+
+
+@cache
+def _state_name(forward: Any) -> str:
+    """transformers renamed it between the versions that we support."""
+    return "cache" if "cache" in inspect.signature(forward).parameters else "past_key_values"
+
+
+class Prefix:
+    """Tokens that start every row of a causal batch, and their keys and values."""
+
+    def __init__(self, model: Any, tokens: Tokens) -> None:
+        self.length = len(tokens)
+        self.arguments = {}
+        if tokens:
+            row = torch.tensor([tokens], device=model.device)
+            _, self.arguments["shared_prefix"] = _advance(model, None, input_ids=row, logits_to_keep=1)
+
+
+class CausalBatch:
+    def __init__(self, model: Any, requests: Sequence[Request], prefix: Prefix) -> None:
+        self._model, self._prefix = model, prefix
+        self._state: Any = None
+        suffixes = [(request.prompt + request.opening)[prefix.length :] for request in requests]
+        tokens, self._mask = padded(suffixes, model.device, "left")
+        self.first_logits = self._forward(tokens, 1)[:, 0]
+
+    def feed(self, tokens: Tensor) -> Tensor:
+        """Append tokens to the rows, and return the logits after each."""
+        self._mask = torch.cat([self._mask, torch.ones_like(tokens)], 1)
+        return self._forward(tokens, tokens.shape[1])
+
+    def keep(self, rows: Tensor) -> None:
+        """Drop or repeat rows."""
+        self._mask = self._mask[rows]
+        self._state.reorder_cache(rows)
+
+    def _forward(self, tokens: Tensor, last: int) -> Tensor:
+        positions = (self._mask.cumsum(1) - 1).clamp_min(0) + self._prefix.length
+        logits, self._state = _advance(
+            self._model,
+            self._state,
+            input_ids=tokens,
+            attention_mask=self._mask,
+            position_ids=positions[:, -tokens.shape[1] :],
+            logits_to_keep=last,
+            **self._prefix.arguments,
+        )
+        return logits[:, -last:]
+
+
+class Seq2SeqBatch:
+    """The requests' openings must be equally long."""
+
+    def __init__(self, model: Any, requests: Sequence[Request]) -> None:
+        self._model = model
+        self._state: Any = None
+        prompts = list(dict.fromkeys(request.prompt for request in requests))
+        tokens, mask = padded(prompts, model.device)
+        encoded = model.get_encoder()(input_ids=tokens, attention_mask=mask).last_hidden_state
+        rows = [prompts.index(request.prompt) for request in requests]
+        self._encoded, self._mask = encoded[rows], mask[rows]
+        openings = torch.tensor([request.opening for request in requests], device=model.device)
+        self.first_logits = self.feed(openings)[:, -1]
+
+    def feed(self, tokens: Tensor) -> Tensor:
+        logits, self._state = _advance(
+            self._model,
+            self._state,
+            encoder_outputs=BaseModelOutput(last_hidden_state=self._encoded),
+            attention_mask=self._mask,
+            decoder_input_ids=tokens,
+        )
+        return logits
+
+    def keep(self, rows: Tensor) -> None:
+        self._encoded, self._mask = self._encoded[rows], self._mask[rows]
+        self._state.reorder_cache(rows)
+
+
+Batch = CausalBatch | Seq2SeqBatch
+
+
+class Group:
+    """Starts batches of requests that share a prefix, in the model's precision or in float64."""
+
+    def __init__(self, model: Any, prefix: Tokens) -> None:
+        self._model, self._tokens = model, prefix
+        self._prefixes: dict[bool, Prefix] = {}
+
+    def start(self, requests: Sequence[Request], exact: bool = False) -> Batch:
+        """Pass `exact` when calling under `Float64`."""
+        if self._model.config.is_encoder_decoder:
+            return Seq2SeqBatch(self._model, requests)
+        if exact not in self._prefixes:
+            self._prefixes[exact] = Prefix(self._model, self._tokens)
+        return CausalBatch(self._model, requests, self._prefixes[exact])

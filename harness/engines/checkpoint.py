@@ -1,0 +1,65 @@
+"""From a model's name to its files on disk and their digests."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.errors import InputError, blame
+from harness.files import digest, file_digest
+from harness.store.cache import Cache
+
+# No code and no pickles are ever fetched or loaded.
+MODEL_FILES = ("*.json", "*.safetensors", "*.txt", "*.model", "*.jinja")
+OTHER_RUNTIMES = ("onnx/*", "openvino/*", "original/*", "consolidated*")
+# These act on a result only through the prompt's tokens, which are hashed anyway.
+PROMPT_FILES = ("tokenizer_config.json", "chat_template.jinja", "special_tokens_map.json")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    """A folder, or `repository@commit`: what finds these files again."""
+    path: Path
+    files: dict[str, str]
+
+    @property
+    def digest(self) -> str:
+        return digest({name: value for name, value in self.files.items() if name not in PROMPT_FILES})
+
+
+def resolve(model: str, cache: Cache) -> Checkpoint:
+    """Find a folder, or download `repository[@revision]` from the Hugging Face hub."""
+    path = Path(model).expanduser().absolute()
+    name = str(path)
+    if not path.is_dir():
+        from huggingface_hub import snapshot_download
+        from huggingface_hub.utils.tqdm import enable_progress_bars
+
+        enable_progress_bars()
+        repository, _, revision = model.partition("@")
+        with blame(f"the model {model} is not a folder, and cannot be downloaded"):
+            path = Path(
+                snapshot_download(
+                    repository,
+                    revision=revision or None,
+                    allow_patterns=list(MODEL_FILES),
+                    ignore_patterns=list(OTHER_RUNTIMES),
+                )
+            )
+        name = f"{repository}@{path.name}"
+    if not any(path.glob("*.safetensors")):
+        raise InputError(f"the model {model} has no .safetensors weights; pickled weights are not loaded")
+    files = sorted(file for pattern in (*MODEL_FILES, "*_Pooling/*.json") for file in path.glob(pattern))
+    digests = cache.fill("checksums", [_stamp(file) for file in files], files, _hash_each)
+    names = (file.relative_to(path).as_posix() for file in files)
+    return Checkpoint(name, path, dict(zip(names, map(bytes.decode, digests), strict=True)))
+
+
+def _stamp(file: Path) -> str:
+    """Changes whenever the content does: unlike the modification time, ctime cannot be set back."""
+    status = file.stat()
+    return digest(str(file.resolve()), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def _hash_each(files: list[Path]) -> Iterator[dict[int, bytes]]:
+    yield {position: file_digest(file).encode() for position, file in enumerate(files)}

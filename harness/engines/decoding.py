@@ -1,0 +1,128 @@
+"""The embedded engine's one decoding loop, and its scoring."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from harness.engines.base import Completion, Decoding, Request
+from harness.engines.batch import Group, padded
+from harness.engines.codec import Codec
+from harness.engines.constraints import Automaton
+from harness.engines.exact import Float64, settle
+
+# Dropping finished rows copies the batch's keys and values, so it waits until this share is idle.
+IDLE_SHARE = 1 / 8
+
+
+@dataclass
+class Row:
+    request: Request
+    state: int
+    """Of the constraint's automaton."""
+    random: np.random.RandomState | None
+    """NumPy promises that this generator's stream never changes."""
+    noise: Tensor | None = None
+    tokens: list[int] = field(default_factory=list)
+    finished: bool = False
+
+
+@dataclass
+class Decoder:
+    codec: Codec
+    decoding: Decoding
+    automaton: Automaton | None
+    exact: bool
+
+    @torch.inference_mode()
+    def decode(self, group: Group, requests: Sequence[Request]) -> list[Completion]:
+        rows = active = [self._row(request) for request in requests]
+        batch = group.start(requests)
+        logits = batch.first_logits
+        for step in range(1, self.decoding.max_tokens + 1):
+            tokens = self._choose(group, active, logits)
+            for row, token in zip(active, tokens.tolist(), strict=True):
+                if not row.finished:
+                    self._append(row, token)
+            going = [place for place, row in enumerate(active) if not row.finished]
+            if not going or step == self.decoding.max_tokens:
+                break
+            if len(going) <= len(active) * (1 - IDLE_SHARE):
+                batch.keep(torch.tensor(going, device=tokens.device))
+                active, tokens = [active[place] for place in going], tokens[going]
+            logits = batch.feed(tokens[:, None])[:, 0]
+        return [Completion(tuple(row.tokens), row.finished) for row in rows]
+
+    def _row(self, request: Request) -> Row:
+        random = np.random.RandomState(self.decoding.row_seed(request)) if self.decoding.temperature else None
+        return Row(request, self.automaton.start if self.automaton else 0, random)
+
+    def _choose(self, group: Group, rows: list[Row], logits: Tensor) -> Tensor:
+        for row in rows:
+            if row.random and not row.finished:  # the best logit after Gumbel noise is a sample
+                noise = self.decoding.temperature * row.random.gumbel(size=logits.shape[1])
+                row.noise = torch.from_numpy(noise).to(logits.device)
+
+        def in_float64(place: int) -> Tensor:
+            row = rows[place]
+            if row.finished:
+                return logits[place]
+            so_far = row.request._replace(opening=(*row.request.opening, *row.tokens))
+            with Float64():
+                return self._scores([row], group.start([so_far], exact=True).first_logits)[0]
+
+        scores = self._scores(rows, logits)
+        return settle(scores, in_float64)[:, 0] if self.exact else scores.argmax(-1)
+
+    def _scores(self, rows: list[Row], logits: Tensor) -> Tensor:
+        logits[:, self.codec.suppressed] = -torch.inf
+        for place, row in enumerate(rows):
+            if row.noise is not None:
+                logits[place] += row.noise
+            if self.automaton:
+                self.automaton.forbid(logits[place], row.state)
+        return logits
+
+    def _append(self, row: Row, token: int) -> None:
+        if token in self.codec.ends:
+            row.finished = True
+            return
+        row.tokens.append(token)
+        if self.automaton:
+            row.state = self.automaton.after(row.state, token)
+        if self.decoding.stop:
+            text = self.codec.decode(row.tokens)
+            row.finished = any(stop in text for stop in self.decoding.stop)
+
+
+@torch.inference_mode()
+def score(group: Group, requests: Sequence[Request], exact: bool) -> list[list[float]]:
+    """Log-probabilities of continuations; if `exact`, each request's are in their float64 order."""
+    results = []
+    for request, scores in zip(requests, _log_probabilities(group, requests), strict=True):
+
+        def in_float64(_: int, request: Request = request) -> Tensor:
+            with Float64():
+                return _log_probabilities(group, [request], exact=True)[0]
+
+        if exact:
+            settle(scores[None], in_float64, leaders=len(scores))
+        results.append(scores.tolist())
+    return results
+
+
+def _log_probabilities(group: Group, requests: Sequence[Request], exact: bool = False) -> Sequence[Tensor]:
+    """Each prompt is read once, however many continuations it has."""
+    batch = group.start(requests, exact)
+    device = batch.first_logits.device
+    counts = [len(request.continuations) for request in requests]
+    owners = torch.repeat_interleave(torch.tensor(counts, device=device))
+    tokens, mask = padded([tokens for request in requests for tokens in request.continuations], device)
+    logits = batch.first_logits[owners, None]
+    if tokens.shape[1] > 1:
+        batch.keep(owners)
+        logits = torch.cat([logits, batch.feed(tokens[:, :-1])], 1)
+    chosen = logits.log_softmax(-1, dtype=torch.float64).gather(-1, tokens[..., None])[..., 0]
+    return (chosen * mask).sum(1).split(counts)  # type: ignore[no-any-return]

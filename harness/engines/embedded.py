@@ -1,0 +1,79 @@
+"""The transformers engine: causal and seq2seq models in this process, on a CPU or a GPU."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+import torch
+
+from harness.engines import prefix
+from harness.engines.base import Completion, Decoding, Engine, EngineSettings, Request
+from harness.engines.batch import Group
+from harness.engines.checkpoint import Checkpoint
+from harness.engines.codec import Codec, Tokens
+from harness.engines.constraints import Automaton
+from harness.engines.decoding import Decoder, score
+from harness.engines.weights import load_model, use_threads
+from harness.store.cache import Cache
+
+BATCH_SIZE = 64
+# Long prompts go in smaller batches, to bound the memory that attention takes.
+BATCH_TOKENS = 8192
+
+
+class EmbeddedEngine(Engine):
+    name = "transformers"
+
+    def __init__(self, checkpoint: Checkpoint, codec: Codec, settings: EngineSettings, cache: Cache) -> None:
+        super().__init__(checkpoint, codec, settings, cache)
+        self.precision = settings.precision or "float32"
+        self.exact = self.precision == "float32"
+        self.promise = "any machine" if self.exact else "none"
+        self._model: Any = None
+        self._shares_prefixes = False
+
+    def _generate(self, requests: list[Request], decoding: Decoding) -> Iterator[dict[int, Completion]]:
+        automaton = Automaton(decoding.pattern, self.codec) if decoding.pattern else None
+        decoder = Decoder(self.codec, decoding, automaton, self.exact)
+        for group, batch in self._batches(requests):
+            yield dict(zip(batch, decoder.decode(group, list(batch.values())), strict=True))
+
+    def _score(self, requests: list[Request]) -> Iterator[dict[int, list[float]]]:
+        for group, batch in self._batches(requests):
+            yield dict(zip(batch, score(group, list(batch.values()), self.exact), strict=True))
+
+    def close(self) -> None:
+        self._model = None
+        torch.cuda.empty_cache()
+
+    def _batches(self, requests: list[Request]) -> Iterator[tuple[Group, dict[int, Request]]]:
+        """Requests by position, in batches of like length."""
+        use_threads(self.settings.threads)
+        torch.set_float32_matmul_precision("highest")  # TF32's noise is above the near-tie bound
+        if self._model is None:
+            self._model = load_model(self.checkpoint.path, self.precision)
+            self._shares_prefixes = prefix.enable_sharing(self._model)
+        for shared, positions in self._groups(requests):
+            group = Group(self._model, shared)
+            batch: dict[int, Request] = {}
+            rows = 0
+            for position in sorted(positions, key=lambda position: len(requests[position].prompt)):
+                request = requests[position]
+                width = len(request.continuations) or 1
+                rows += width
+                tokens = rows * (len(request.prompt) - len(shared))
+                if batch and (rows > (self.settings.batch_size or BATCH_SIZE) or tokens > BATCH_TOKENS):
+                    yield group, batch
+                    batch, rows = {}, width
+                batch[position] = request
+            yield group, batch
+
+    def _groups(self, requests: list[Request]) -> list[tuple[Tokens, list[int]]]:
+        if self._shares_prefixes:
+            return list(prefix.groups([request.prompt for request in requests]))
+
+        def decoder_length(position: int) -> int:
+            return len(requests[position].opening) if self.codec.seq2seq else 0
+
+        ordered = sorted(range(len(requests)), key=decoder_length)
+        return [((), list(positions)) for _, positions in groupby(ordered, decoder_length)]

@@ -1,0 +1,64 @@
+"""The rule behind "same bytes on any machine".
+
+A choice is defined as the one that float64 arithmetic makes, with ties going to the first option.
+float32 makes the same choice unless two options come closer than its own noise, so only those
+near-ties are computed again.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+# Well above the float32 error in a gap between logits: see docs/reproduce.md.
+NEAR_TIE = 1e-3
+# Equal options can differ by about 1e-15 in float64, with their place in a matrix.
+DECIMALS = 9
+
+
+def settle(scores: Tensor, in_float64: Callable[[int], Tensor], leaders: int = 2) -> Tensor:
+    """Each row's `leaders` best columns, best first; all but the last are in their exact order.
+
+    `in_float64(row)` is called for the rows in which two leaders are nearly tied. It returns that row's
+    exact scores, which are also written to `scores`.
+    """
+    values, columns = scores.topk(min(leaders, scores.shape[-1]))
+    for row in (-values.diff() < NEAR_TIE).any(-1).nonzero().flatten().tolist():
+        exact = in_float64(row)
+        scores[row] = exact
+        columns[row] = torch.tensor(ranked(exact.tolist())[:leaders])
+    return columns
+
+
+def ranked(scores: Sequence[float]) -> list[int]:
+    """Positions from the best float64 score to the worst."""
+    rounded = torch.tensor(scores, dtype=torch.float64).round(decimals=DECIMALS)
+    return rounded.argsort(descending=True, stable=True).tolist()
+
+
+class Float64(TorchFunctionMode):
+    """Runs a float32 model in float64, without a second copy of it.
+
+    Weights are raised one operation at a time. The casts to float32 that transformers makes in norms,
+    softmax and rotary embeddings are overruled, which `model.double()` would not do.
+    """
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func is Tensor.float:
+            func = Tensor.double
+        # Neither a look-up nor an attribute does arithmetic, so their tables need no raising.
+        if func.__name__ not in ("embedding", "__get__"):
+            args = tuple(map(_raised, args))
+            kwargs = {name: _raised(value) for name, value in kwargs.items()}
+        return _raised(func(*args, **kwargs))
+
+
+def _raised(value: Any) -> Any:
+    if value is torch.float32:
+        return torch.float64
+    return value.double() if isinstance(value, Tensor) and value.dtype is torch.float32 else value

@@ -1,0 +1,78 @@
+"""One copy of a few-shot prefix's keys and values, attended to by every row of a batch."""
+
+from collections.abc import Iterator, Sequence
+from os.path import commonprefix
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import eager_mask
+
+from harness.engines.codec import Tokens
+
+ATTENTION = "retort_shared_prefix"
+# Families whose every layer is plain softmax attention, unless a sliding window is set.
+FAMILIES = ("llama", "mistral", "qwen2", "qwen3", "olmo2", "granite", "smollm3")
+SMALLEST_GROUP = 8
+
+
+def enable_sharing(model: Any) -> bool:
+    """Switch the model to the attention below, if that gives the same result."""
+    if model.config.model_type not in FAMILIES or getattr(model.config, "sliding_window", None):
+        return False
+    model.set_attn_implementation(ATTENTION)
+    return True
+
+
+def groups(prompts: Sequence[Tokens]) -> Iterator[tuple[Tokens, list[int]]]:
+    """Split prompts into groups of (prefix, positions). Each prompt keeps a token of its own.
+
+    The prefix that saves the most tokens is taken first, so that a few rows with other shots don't
+    shorten it for all.
+    """
+
+    def shared(*positions: int) -> Tokens:
+        return tuple(commonprefix([prompts[position][:-1] for position in positions]))  # type: ignore[arg-type]
+
+    left = sorted(range(len(prompts)), key=prompts.__getitem__)
+    while left:
+        overlap = {position: len(shared(position, left[len(left) // 2])) for position in left}
+        nearest = sorted(left, key=overlap.__getitem__, reverse=True)
+        sizes = range(min(SMALLEST_GROUP, len(left)), len(left) + 1)
+        size = max(sizes, key=lambda size: (overlap[nearest[size - 1]] * size, size))
+        yield shared(*nearest[:size]), nearest[:size]
+        left = sorted(nearest[size:], key=prompts.__getitem__)
+
+
+def _attend(
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    *,
+    scaling: float,
+    shared_prefix: Any = None,
+    **kwargs: Any,
+) -> Any:
+    """Attend to the one prefix and to each row's own tokens, under a joint softmax."""
+    if shared_prefix is None:
+        return sdpa_attention_forward(module, query, key, value, mask, scaling=scaling, **kwargs)
+    prefix = shared_prefix.layers[module.layer_idx]
+    rows, heads, steps, width = query.shape
+    key_heads, length = prefix.keys.shape[1:3]
+    # Query heads that share a key head are folded into the steps, so that no key is repeated.
+    query = (query * scaling).reshape(rows, key_heads, -1, width)
+    own = (query @ key.mT).view(rows, heads, steps, -1)
+    own = (own if mask is None else own + mask).view(rows, key_heads, -1, own.shape[-1]).transpose(0, 1)
+    common = query.transpose(0, 1).reshape(key_heads, -1, width) @ prefix.keys[0].mT
+    weights = torch.cat([common.view(key_heads, rows, -1, length), own], -1).softmax(-1)
+    output = (weights.flatten(1, 2)[..., :length] @ prefix.values[0]).view(key_heads, rows, -1, width)
+    output = output.transpose(0, 1) + weights[..., length:].transpose(0, 1) @ value
+    return output.reshape(rows, heads, steps, width).transpose(1, 2), None
+
+
+AttentionInterface.register(ATTENTION, _attend)
+AttentionMaskInterface.register(ATTENTION, eager_mask)

@@ -1,0 +1,1 @@
+"""Templates, shots and programs."""

@@ -1,0 +1,68 @@
+"""The YAML settings at the top of a template."""
+
+import json
+import re
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import Field, model_validator
+
+from harness.errors import InputError, blame
+from harness.schema import Strict
+
+FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+Text = Annotated[str, Field(min_length=1)]
+
+
+class Shots(Strict):
+    choose: Literal["random", "nearest"] = "random"
+    count: int = Field(4, ge=0)
+    seed: int = 0
+    ids: tuple[str, ...] = Field((), description="Fixed shots, in place of a choice.")
+    strategy: str | None = Field(None, description="Whose replies come first; by default, the folder's.")
+
+
+class FrontMatter(Strict):
+    description: str = ""
+    when: dict[str, str] = Field({}, description="The template answers only examples with these inputs.")
+    shots: Shots | None = None
+    max_tokens: int = Field(128, gt=0)
+    stop: tuple[Text, ...] = Field((), max_length=4)  # vLLM takes no more
+    labels: tuple[Text, ...] = ()
+    choice: tuple[Text, ...] = ()
+    regex: str | None = None
+    json_schema: str | None = None
+
+    @model_validator(mode="after")
+    def _one_constraint(self) -> Self:
+        if sum(map(bool, (self.labels, self.choice, self.regex, self.json_schema, self.stop))) > 1:
+            raise ValueError("give only one of labels, choice, regex, json_schema and stop")
+        return self
+
+    @property
+    def pattern(self) -> str | None:
+        """Every constraint as a regular expression, so that all engines are given the same one."""
+        if self.choice:
+            return "(" + "|".join(re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", c) for c in self.choice) + ")"
+        if self.json_schema:
+            from outlines_core.json_schema import build_regex_from_schema
+
+            with blame("outlines cannot use the json_schema"):
+                return str(build_regex_from_schema(self.json_schema))
+        return self.regex
+
+
+def split(source: str, name: str) -> tuple[FrontMatter, str]:
+    """A template's settings, and its Jinja with the line numbers kept."""
+    if not (match := FRONT_MATTER.match(source)):
+        if source.lstrip().startswith("---"):
+            raise InputError(f"{name}: the front matter has no closing `---` line")
+        return FrontMatter(), source
+    lines = "\n" * source.count("\n", 0, match.start(1)) + match[1]
+    with blame(f"{name}: the front matter is not YAML"):
+        # As strings, so that the labels `yes` and `no` and the id `007` stay what they were typed as.
+        values: Any = yaml.load(lines, yaml.BaseLoader) or {}
+        if "json_schema" in values and not isinstance(values["json_schema"], str):
+            values["json_schema"] = json.dumps(yaml.safe_load(lines)["json_schema"])
+    comment = "{#" + "\n" * match[0].count("\n") + "#}"
+    return FrontMatter.parse(values, name), comment + source[match.end() :]

@@ -1,0 +1,62 @@
+"""Finding templates: a file, the project's, or the built-in ones."""
+
+from pathlib import Path
+
+import harness
+from harness.errors import InputError
+from harness.files import read_text
+from harness.prompting.templates import Template, included
+
+SUFFIX = ".jinja"
+STUDENT = "_student.jinja"
+
+
+def built_in(task: str) -> Path:
+    """Inside the package once installed, and beside it in a checkout."""
+    package = Path(harness.__file__).parent
+    return (package if (package / "prompts").is_dir() else package.parent) / "prompts" / task
+
+
+class Library:
+    def __init__(self, task: str, project: Path) -> None:
+        self._roots = [project / "prompts" / task, built_in(task)]
+
+    def find(self, name: str) -> list[Template]:
+        """`name` is a file, a `strategy/name`, or a strategy. The project's hide the built-in ones."""
+        if (path := Path(name).resolve()).is_file():
+            return [self._load(path, self._roots)]
+        for root in self._roots:
+            file = root / (name.removesuffix(SUFFIX) + SUFFIX)
+            files = [file] if file.is_file() else sorted((root / name).glob(f"[!_.]*{SUFFIX}"))
+            if files:
+                return [self._load(file.resolve(), [root, *self._roots]) for file in files]
+        strategies = sorted({path.parent.name for root in self._roots for path in root.glob(f"*/*{SUFFIX}")})
+        raise InputError(
+            f"{name} is no file, template or strategy; the strategies are: {', '.join(strategies)}"
+        )
+
+    def _load(self, file: Path, roots: list[Path]) -> Template:
+        # A template is known by its folder too, as that is its strategy.
+        in_root = file.parent in [root.resolve() for root in roots]
+        name = file.name if in_root else f"{file.parent.name}/{file.name}".lstrip("/")
+        sources: dict[str, str] = {}
+
+        def add(name: str, path: Path) -> None:
+            sources[name] = read_text(path)
+            for other in included(name, sources[name]):
+                if other not in sources:
+                    add(other, _inside([file.parent, *roots], other, name))
+
+        add(name, file)
+        return Template(name, sources)
+
+
+def _inside(folders: list[Path], name: str, asker: str) -> Path:
+    if ".." not in Path(name).parts and not Path(name).is_absolute():
+        for folder in folders:
+            path = (folder / name).resolve()
+            if path.is_file() and path.suffix == SUFFIX and path.is_relative_to(folder.resolve()):
+                return path
+    raise InputError(
+        f"{asker} includes {name}, which is no {SUFFIX} file in its folder or the task's prompts"
+    )

@@ -1,0 +1,79 @@
+"""Choosing the solved examples that a prompt shows.
+
+Each way of choosing takes the first few of an order that does not depend on which other rows there are.
+A run can therefore store only the shots that it used, and still choose them again.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from harness.engines.embedder import Embedder
+from harness.errors import InputError, some
+from harness.example import Example, Reference
+from harness.files import digest
+from harness.prompting.front_matter import Shots
+from harness.prompting.templates import Template
+from harness.text import plain, words
+
+
+class ShotPicker:
+    def __init__(self, template: Template, pool: Sequence[Example], field: str, embedder: Embedder) -> None:
+        self._name, self._field, self._embedder = template.name, field, embedder
+        self._settings = template.settings.shots or Shots(count=0)
+        self._strategy = self._settings.strategy or template.strategy
+        self._pool = sorted((row for row in pool if row.references), key=lambda row: row.key)
+
+    def pick(self, examples: Sequence[Example]) -> list[list[Example]]:
+        """Each example's shots, all from its own data set."""
+        if not (self._settings.count or self._settings.ids):
+            return [[] for _ in examples]
+        picked = {}
+        for dataset in dict.fromkeys(example.dataset for example in examples):
+            asking = [example for example in examples if example.dataset == dataset]
+            pool = [row for row in self._pool if row.dataset == dataset]
+            if not pool:
+                raise InputError(f"{self._name} needs shots: pass --shots a training split with references")
+            texts = {row.key: words(row.input[self._field]) for row in pool}
+            count = len(self._settings.ids) or self._settings.count
+            for example, order in zip(asking, self._orders(asking, pool), strict=True):
+                own = words(example.input[self._field])
+                shots = list(islice((row for row in order if texts[row.key] != own), count))
+                if len(shots) < count and not self._settings.ids:
+                    raise InputError(f"{self._name} needs {count} shots, but {example} has only {len(shots)}")
+                # The nearest goes last, next to the example.
+                picked[example.key] = shots[::-1] if self._is_nearest else shots
+        return [picked[example.key] for example in examples]
+
+    def variables(self, shot: Example) -> dict[str, Any]:
+        """What a template sees of a shot."""
+        reply = self._own_reply(shot) or shot.references[0]
+        return {**shot.input, "output": reply.text, "strategy": reply.strategy}
+
+    @property
+    def _is_nearest(self) -> bool:
+        return self._settings.choose == "nearest" and not self._settings.ids
+
+    def _own_reply(self, shot: Example) -> Reference | None:
+        return next((reply for reply in shot.references if reply.strategy == self._strategy), None)
+
+    def _orders(self, examples: list[Example], pool: list[Example]) -> Iterator[list[Example]]:
+        def own_strategy_first(rows: list[Example]) -> list[Example]:
+            return sorted(rows, key=lambda row: self._own_reply(row) is None)
+
+        if self._is_nearest:
+            from harness.engines.exact import ranked
+
+            vectors = self._embedder([plain(row.input[self._field]) for row in (*pool, *examples)])
+            for vector in vectors[len(pool) :]:
+                similarities = vectors[: len(pool)] @ vector
+                yield own_strategy_first([pool[place] for place in ranked(similarities.tolist())])
+            return
+        if ids := self._settings.ids:
+            by_id = {row.id: row for row in pool}
+            if unknown := [id for id in ids if id not in by_id]:
+                raise InputError(f"{self._name}: the shots {some(unknown)} are not usable training rows")
+            order = [by_id[id] for id in ids]
+        else:
+            order = own_strategy_first(sorted(pool, key=lambda row: digest(self._settings.seed, row.key)))
+        yield from (order for _ in examples)

@@ -1,0 +1,29 @@
+"""The base of every setting and stored record."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from harness.errors import InputError
+
+
+class Strict(BaseModel):
+    """Immutable, and refuses unknown keys."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    @classmethod
+    def parse(cls, values: Any, source: object) -> Self:
+        """Validate what a user wrote in `source`."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problems = (
+                (".".join(map(str, problem["loc"])), problem["type"], problem["msg"])
+                for problem in error.errors()
+            )
+            lines = (
+                f"unknown key {key!r}" if kind == "extra_forbidden" else f"{key}: {message}".lstrip(": ")
+                for key, kind, message in problems
+            )
+            raise InputError(f"{source}: {'; '.join(lines)}") from None

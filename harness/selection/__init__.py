@@ -1,0 +1,1 @@
+"""Judging candidate outputs."""

@@ -1,0 +1,3 @@
+from retort.cli import app
+
+app(prog_name="retort")

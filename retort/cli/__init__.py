@@ -1,0 +1,148 @@
+"""The commands. Each parses, calls the public API and prints."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+import retort
+from distill.settings import DistillSettings
+from harness.engines.base import EngineSettings
+from harness.progress import note
+from retort.cli import printing
+from retort.cli.application import TASK_FIELDS, app, command
+
+__all__ = ["app"]
+
+TASK = ("project", "task", *TASK_FIELDS)
+DATA = (*TASK, "data", "split", "limit")
+TEACHER = ("shots", "model", *EngineSettings.model_fields, "cache", "runs")
+STUDENT = ("strategy", "batch_size", "threads", "cache", "runs")
+DISTILL = (*TASK, "data", "limit", *TEACHER, *DistillSettings.model_fields, "force")
+
+TEMPLATE = Argument(help="A file, a strategy/name, or a strategy.")
+Bundle = Annotated[Path | None, Argument(help="By default, the project's.")]
+OutFile = Annotated[Path | None, Option(help="Write the outputs here, as JSON Lines.")]
+OutFolder = Annotated[Path | None, Option(help="The folder to write.")]
+
+
+@command("data")
+def init(task: str, folder: Annotated[Path, Argument()] = Path(), **options: Any) -> None:
+    """Start a project: retort.toml and editable copies of the templates."""
+    print(f"Started a project in {retort.init(task, folder, **options).resolve()}")
+
+
+@command(*TASK, "split", "limit")
+def data(path: Annotated[Path | None, Argument()] = None, **options: Any) -> None:
+    """Print the examples as JSON Lines."""
+    for example in retort.data(path, **options):
+        print(
+            json.dumps(
+                {"id": example.id, "input": example.input, "references": example.answers}, ensure_ascii=False
+            )
+        )
+
+
+@command(*TASK, "data", "split", *TEACHER, "max_tokens")
+def render(
+    template: Annotated[str, TEMPLATE],
+    id: Annotated[str | None, Option(help="The example; by default, the first.")] = None,
+    **options: Any,
+) -> None:
+    """Show the exact prompt for an example, with its token count."""
+    for prompt in retort.render(template, id=id, **options):
+        shots = ", ".join(prompt.shots) or "none"
+        print(
+            f"# {prompt.template}, example {prompt.example}: {prompt.tokens} tokens of {prompt.window}; shots: {shots}"
+        )
+        print(prompt.text)
+
+
+@command(*DATA, *TEACHER, "max_tokens")
+def run(templates: Annotated[list[str], TEMPLATE], out: OutFile = None, **options: Any) -> None:
+    """Generate with templates, and score the outputs."""
+    printing.runs(retort.run(*templates, out=out, **options))
+
+
+@command(*DATA, "cache")
+def score(
+    file: Path, as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False, **options: Any
+) -> None:
+    """Score predictions, as JSON Lines or in the task's official format."""
+    scores = retort.score(file, **options)
+    if as_json:
+        print(scores.model_dump_json())
+    else:
+        printing.scores({file.name: scores})
+
+
+@command("project", "force")
+def freeze(
+    run: Annotated[Path, Argument(help="A run's folder or name.")], folder: Path, **options: Any
+) -> None:
+    """Pin a run in a folder that needs nothing else of the project."""
+    frozen = retort.freeze(run, folder, **options)
+    print(f"{frozen.path} (same bytes promised: {frozen.manifest.promise})")
+
+
+@command("split", "batch_size", "threads")
+def verify(
+    folder: Path,
+    model: Annotated[str | None, Option(help="Where the model is now, if it has moved.")] = None,
+    data: Annotated[
+        Path | None, Option(help="Your own copy of the inputs, in place of the stored one.")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Generate a frozen run, a bundle or a submission again, and compare."""
+    printing.verdict(retort.verify(folder, model=model, data=data, **options))
+
+
+@command(*DISTILL)
+def distill(
+    out: OutFolder = None,
+    start: Annotated[Path | None, Option("--from", help="A bundle to train further.")] = None,
+    **options: Any,
+) -> None:
+    """Train a student on the teacher's best outputs, and pack it as a bundle."""
+    printing.bundle(retort.distill(out=out, start=start, **options))
+
+
+@command(*DATA, *STUDENT)
+def predict(bundle: Bundle = None, out: OutFile = None, **options: Any) -> None:
+    """Run a student, and score its outputs."""
+    printing.runs([retort.predict(bundle, out=out, **options)])
+
+
+@command(*DATA, *STUDENT, "force")
+def export(
+    bundle: Bundle = None,
+    out: OutFolder = None,
+    format: Annotated[Literal["transformers", "ctranslate2"], Option(help="The runtime.")] = "transformers",
+    **options: Any,
+) -> None:
+    """Write the student as a plain transformers or CTranslate2 model."""
+    exported = retort.export(bundle, out=out, format=format, **options)
+    print(f"{exported.path}: {exported.differing} of {exported.rows} rows differ from the bundle's")
+    note("The exported model has no guards, and no promise of the same bytes.")
+
+
+@command(*TASK, "data", "split", *STUDENT, "force")
+def submit(
+    bundles: Annotated[
+        list[Path] | None, Argument(help="One for each run; by default, the project's.")
+    ] = None,
+    out: OutFolder = None,
+    **options: Any,
+) -> None:
+    """Write and check the official files, with the kit that regenerates them."""
+    printing.submission(retort.submit(*bundles or (), out=out, **options))
+
+
+@command(*DISTILL, "strategy", "bundle", "submission")
+def ship(**options: Any) -> None:
+    """Distil and submit, skipping what is already done."""
+    bundle, submission = retort.ship(**options)
+    printing.bundle(bundle)
+    printing.submission(submission)

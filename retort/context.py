@@ -1,0 +1,74 @@
+"""What every command needs: its settings, task, data and templates."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from harness.engines import open_engine
+from harness.engines.base import Engine
+from harness.errors import InputError
+from harness.example import Example
+from harness.prompting.library import Library
+from harness.prompting.templates import Template
+from harness.store.bundles import Bundle
+from harness.store.cache import Cache
+from harness.tasks import open_task
+from harness.tasks.base import Task
+from harness.tasks.splits import Role, Splits
+from harness.workbench import Workbench
+from retort.settings import PROJECT_FILE, Settings, find_project, read_project
+
+StrPath = Path | str
+
+
+class Context:
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        given = {key: value for key, value in options.items() if value is not None}
+        project = find_project(given.get("project"))
+        values = (read_project(project) if project else {}) | given
+        self.folder = project or Path()
+        self._source = f"options and {project / PROJECT_FILE}" if project else "options"
+        own = {key: values.pop(key) for key in Settings.model_fields if key in values}
+        self.settings = Settings.parse(own, self._source)
+        self.cache = Cache.open(self.settings.cache)
+        self._task_name, self._task_options = self.settings.task, values
+
+    def open_bundle(self, path: StrPath | None) -> Bundle:
+        """The task and options that the bundle was trained with become the defaults."""
+        bundle = Bundle.open(Path(path or self.bundle_path))
+        self._task_name = self._task_name or bundle.manifest.task
+        self._task_options = bundle.manifest.options | self._task_options
+        return bundle
+
+    @property
+    def bundle_path(self) -> Path:
+        return self.settings.bundle or self.settings.runs / "bundle"
+
+    @property
+    def submission_path(self) -> Path:
+        return self.settings.submission or self.settings.runs / "submission"
+
+    @cached_property
+    def task(self) -> Task:
+        return open_task(self._task_name, self._task_options, self._source)
+
+    @cached_property
+    def bench(self) -> Workbench:
+        return Workbench(self.task, self.cache, self.settings.runs)
+
+    def splits(self, variant: Task | None = None) -> Splits:
+        task = variant or self.task
+        if self.settings.data is None:
+            raise InputError(f"no data is named: pass --data, or set `data` in {PROJECT_FILE}")
+        return Splits(task, self.settings.data, self.settings.shots)
+
+    def examples(self, role: Role = "dev", variant: Task | None = None) -> list[Example]:
+        return self.splits(variant).examples(self.settings.split or role)
+
+    def templates(self, names: Sequence[StrPath]) -> list[Template]:
+        library = Library(self.task.name, self.folder)
+        return [template for name in names for template in library.find(str(name))]
+
+    def teacher(self) -> Engine:
+        return open_engine(self.settings.model, self.settings, self.cache)
