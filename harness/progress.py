@@ -15,10 +15,17 @@ def note(message: str) -> None:
 
 
 @contextmanager
-def bar(label: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
-    """Yield the function that advances the bar."""
+def bar(label: str, total: int, done: int = 0, minor: bool = False) -> Iterator[Callable[[int], None]]:
+    """Yield the function that advances the bar. A `minor` bar leaves no trace, and stays out of logs."""
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
-    with Progress(*columns, TimeElapsedColumn(), console=console, redirect_stdout=False) as progress:
+    with Progress(
+        *columns,
+        TimeElapsedColumn(),
+        console=console,
+        redirect_stdout=False,
+        transient=minor,
+        disable=minor and not console.is_terminal,
+    ) as progress:
         task = progress.add_task(label, total=total, completed=done)
         yield lambda steps: progress.advance(task, steps)
 

@@ -12,8 +12,10 @@ def one_line(text: str) -> str:
 
 
 def plain(text: str) -> str:
-    """A post without its links, handles and HTML entities."""
-    return one_line(LINK_OR_HANDLE.sub(" ", html.unescape(text)))
+    """A post without its links, handles and HTML entities, or what tokenising and CSV quoting left in it."""
+    text = one_line(LINK_OR_HANDLE.sub(" ", html.unescape(text)))
+    text = re.sub(r" (['’]) (s|t|d|m|re|ve|ll)\b", r"\1\2", re.sub('"+', '"', text))
+    return re.sub(r" ([,.!?;])(?!\w)", r"\1", text)
 
 
 def words(text: str) -> list[str]:

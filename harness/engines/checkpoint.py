@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from harness.errors import InputError, blame
 from harness.files import digest, file_digest
@@ -32,27 +33,36 @@ def resolve(model: str, cache: Cache) -> Checkpoint:
     path = Path(model).expanduser().absolute()
     name = str(path)
     if not path.is_dir():
-        from huggingface_hub import snapshot_download
-        from huggingface_hub.utils.tqdm import enable_progress_bars
-
-        enable_progress_bars()
         repository, _, revision = model.partition("@")
         with blame(f"the model {model} is not a folder, and cannot be downloaded"):
-            path = Path(
-                snapshot_download(
-                    repository,
-                    revision=revision or None,
-                    allow_patterns=list(MODEL_FILES),
-                    ignore_patterns=list(OTHER_RUNTIMES),
-                )
-            )
+            path = _download(repository, revision or None)
         name = f"{repository}@{path.name}"
     if not any(path.glob("*.safetensors")):
         raise InputError(f"the model {model} has no .safetensors weights; pickled weights are not loaded")
     files = sorted(file for pattern in (*MODEL_FILES, "*_Pooling/*.json") for file in path.glob(pattern))
-    digests = cache.fill("checksums", [_stamp(file) for file in files], files, _hash_each)
+    digests = cache.fill("checksums", [_stamp(file) for file in files], files, _hash_each, minor=True)
     names = (file.relative_to(path).as_posix() for file in files)
     return Checkpoint(name, path, dict(zip(names, map(bytes.decode, digests), strict=True)))
+
+
+def _download(repository: str, revision: str | None) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class OnlyIfSlow(tqdm):
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            super().__init__(*args, **kwargs, delay=2)
+
+    wanted, unwanted = list(MODEL_FILES), list(OTHER_RUNTIMES)
+    return Path(
+        snapshot_download(
+            repository,
+            revision=revision,
+            allow_patterns=wanted,
+            ignore_patterns=unwanted,
+            tqdm_class=OnlyIfSlow,
+        )
+    )
 
 
 def _stamp(file: Path) -> str:

@@ -27,7 +27,10 @@ class Embedder:
         model = self.checkpoint.digest
         keys = [digest("embedding", model, text) for text in texts]
         return np.stack(
-            [np.frombuffer(row) for row in self._cache.fill("embedding", keys, texts, self._embed)]
+            [
+                np.frombuffer(row)
+                for row in self._cache.fill("embedding", keys, texts, self._embed, minor=True)
+            ]
         )
 
     @cached_property

@@ -11,6 +11,8 @@ from harness.errors import InputError, blame
 from harness.schema import Strict
 
 FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+# The stops in "U.S." and "3.5" end no sentence.
+ONE_SENTENCE = r'([^.?!\n]|[A-Z]\.[A-Z]\.?|[0-9]\.[0-9])*([^.?!\nA-Z]|[A-Z]\.?[A-Z])[.?!]"?'
 Text = Annotated[str, Field(min_length=1)]
 
 
@@ -32,11 +34,13 @@ class FrontMatter(Strict):
     choice: tuple[Text, ...] = ()
     regex: str | None = None
     json_schema: str | None = None
+    one_sentence: bool = False
 
     @model_validator(mode="after")
     def _one_constraint(self) -> Self:
-        if sum(map(bool, (self.labels, self.choice, self.regex, self.json_schema, self.stop))) > 1:
-            raise ValueError("give only one of labels, choice, regex, json_schema and stop")
+        names = ("labels", "choice", "regex", "json_schema", "one_sentence", "stop")
+        if len(given := [name for name in names if getattr(self, name)]) > 1:
+            raise ValueError(f"give only one of {' and '.join(given)}")
         return self
 
     @property
@@ -49,7 +53,7 @@ class FrontMatter(Strict):
 
             with blame("outlines cannot use the json_schema"):
                 return str(build_regex_from_schema(self.json_schema))
-        return self.regex
+        return ONE_SENTENCE if self.one_sentence else self.regex
 
 
 def split(source: str, name: str) -> tuple[FrontMatter, str]:

@@ -133,5 +133,4 @@ class Job:
             end = min(
                 (text.index(stop, start) for stop in decoding.stop if stop in text[start:]), default=None
             )
-            text = text[:end] if decoding.pattern else text[:end].strip()
-            yield text, completion.tokens, None if completion.finished else CUT_OFF
+            yield text[:end].strip(), completion.tokens, None if completion.finished else CUT_OFF

@@ -31,6 +31,7 @@ class Cache:
         keys: Sequence[str],
         items: Sequence[Item],
         compute: Callable[[list[Item]], Iterable[Mapping[int, bytes]]],
+        minor: bool = False,
     ) -> list[bytes]:
         """The value of each key, computing only the missing items, each once.
 
@@ -47,7 +48,7 @@ class Cache:
                 query = "SELECT key, value FROM results WHERE key = ?"
                 values = dict(row for key in wanted for row in database.execute(query, (key,)))
             if missing := [key for key in wanted if key not in values]:
-                with bar(label, len(wanted), len(values)) as advance:
+                with bar(label, len(wanted), len(values), minor) as advance:
                     for batch in compute([wanted[key] for key in missing]):
                         fresh = {missing[position]: value for position, value in batch.items()}
                         with blame(subject), database:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
-from harness.errors import InputError
+from harness.errors import InputError, some
 from harness.example import Example, Key
 from harness.progress import note
 from harness.tasks.base import Task
@@ -57,10 +57,12 @@ class Splits:
         # Training rows may be answered too; choosing shots keeps each from being its own.
         seen = {self._text(row) for path in apart for row in self.task.read(path)}
         seen |= {self._text(row) for row in answered if (row.key, self._text(row)) not in own}
-        kept = [row for row in rows if self._text(row) not in seen]
-        if (leaked := len(rows) - len(kept)) and not quiet:
-            note(f"training rows left out because their text is also in dev or test: {leaked}")
-        return [row for row in kept if row.evaluated]
+        leaked = {row.key: str(row) for row in rows if self._text(row) in seen}
+        if leaked and not quiet:
+            note(
+                f"training rows left out, as their text is also in dev or test: {len(leaked)} ({some(leaked.values())})"
+            )
+        return [row for row in rows if row.key not in leaked]
 
     def _text(self, example: Example) -> tuple[str, ...]:
         return tuple(words(example.input[self.task.text_field]))
@@ -83,7 +85,7 @@ class Splits:
     def _required(self, paths: list[Path], role: Role) -> list[Example]:
         if not paths:
             raise InputError(f"found no {role} split at {self.data}: its name must hold the word {role!r}")
-        if not (rows := [row for row in self._read(paths) if row.evaluated]):
+        if not (rows := self._read(paths)):
             raise InputError(f"{paths[0]} holds no row that {self.task.name} evaluates")
         return rows
 
@@ -95,4 +97,4 @@ class Splits:
                 if source.setdefault(row.key, path) != path:
                     raise InputError(f"{row} is in both {source[row.key]} and {path}: name one of them")
                 rows.append(row)
-        return rows
+        return [row for row in rows if row.evaluated]

@@ -24,7 +24,7 @@ class ContraHate(Task):
     name = "contrahate"
     text_field = "text"
     guards = GUARDS
-    teachers = ("evidence", "deny-conclusion", "deny-stereotype")
+    teachers = ("deny-stereotype", "evidence", "deny-conclusion")
     most_runs = 3
     scoring_options = frozenset({"word_vectors"})
 
@@ -45,9 +45,9 @@ class ContraHate(Task):
         folders = sorted({file.parent for file in tweets.annotation_files(root.rglob("*"))})
         if root in folders:
             return [root]
-        # The same split in both formats is read from brat, which holds more replies.
-        brat = {folder.name for folder in folders if tweets.is_brat(folder)}
-        folders = [folder for folder in folders if tweets.is_brat(folder) or folder.name not in brat]
+        # A split that is there in both formats is read from CoNLL, which the organisers score against.
+        conll = {folder.name for folder in folders if not tweets.is_brat(folder)}
+        folders = [folder for folder in folders if not tweets.is_brat(folder) or folder.name not in conll]
         return [
             folder for folder in folders if not self.language or _language(folder) in (self.language, None)
         ]
