@@ -30,7 +30,7 @@ def build_corpus(
     offers: dict[Key, dict[str, str]] = {example.key: {} for example in examples}
     for strategy, candidate in taught:
         offered, text = offers[candidate.dataset, candidate.id], one_line(candidate.output)
-        if problem := candidate.problem or (text in offered and "repeated"):
+        if problem := candidate.problem or ("repeated" if text in offered else None):
             counts[f"teacher's dropped: {problem}"] += 1
         else:
             offered[text] = strategy

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import torch
@@ -76,9 +77,7 @@ def train(
                     _save(checkpoint, model, optimizer, history)
                     saved = time.monotonic()
         history.dev.append(evaluate(epoch + 1))
-        note(
-            f"epoch {epoch + 1}: loss {sum(history.losses[-per_epoch:]) / per_epoch:.3f}, dev {history.dev[-1]:.4f}"
-        )
+        note(f"epoch {epoch + 1}: loss {fmean(history.losses[-per_epoch:]):.3f}, dev {history.dev[-1]:.4f}")
         _save(checkpoint, model, optimizer, history)
         saved = time.monotonic()
     return history

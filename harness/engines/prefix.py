@@ -34,7 +34,7 @@ def groups(prompts: Sequence[Tokens]) -> Iterator[tuple[Tokens, list[int]]]:
     """
 
     def shared(*positions: int) -> Tokens:
-        return tuple(commonprefix([prompts[position][:-1] for position in positions]))  # type: ignore[arg-type]
+        return tuple(commonprefix([prompts[position][:-1] for position in positions]))  # noqa: RUF071
 
     left = sorted(range(len(prompts)), key=prompts.__getitem__)
     while left:

@@ -102,8 +102,9 @@ class Job:
             output = len(request.opening) + max(map(len, request.continuations), default=limit)
             if (max(prompt, output) if self.engine.codec.seq2seq else prompt + output) > window:
                 raise InputError(
-                    f"{step.template}, example {example}: {prompt} tokens of prompt and up to {output} of output "
-                    f"are too long for the {window} that {self.engine.checkpoint.name} takes under {self.engine.name}"
+                    f"{step.template}, example {example}: {prompt} tokens of prompt and up to {output} of "
+                    f"output are too long for the {window} that {self.engine.checkpoint.name} takes "
+                    f"under {self.engine.name}"
                 )
 
     def _ask(self, step: Ask, keys: list[Key]) -> Iterator[Candidate]:

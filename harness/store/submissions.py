@@ -38,7 +38,7 @@ class SubmissionManifest(folder.Manifest):
 def official_files(run: Run, number: int) -> dict[str, tuple[str, dict[str, str]]]:
     """By file name: its content, and the outputs that it holds by id."""
     task, outputs = open_task(run.manifest.task, run.manifest.options), run.outputs
-    files = {}
+    files: dict[str, tuple[str, dict[str, str]]] = {}
     for dataset in dict.fromkeys(dataset for dataset, _ in outputs):
         own = {id: output for (name, id), output in outputs.items() if name == dataset}
         files |= {name: (text, own) for name, text in task.submission(dataset, own, number).items()}

@@ -59,9 +59,8 @@ class Splits:
         seen |= {self._text(row) for row in answered if (row.key, self._text(row)) not in own}
         leaked = {row.key: str(row) for row in rows if self._text(row) in seen}
         if leaked and not quiet:
-            note(
-                f"training rows left out, as their text is also in dev or test: {len(leaked)} ({some(leaked.values())})"
-            )
+            names = some(leaked.values())
+            note(f"training rows left out, as their text is also in dev or test: {len(leaked)} ({names})")
         return [row for row in rows if row.key not in leaked]
 
     def _text(self, example: Example) -> tuple[str, ...]:

@@ -23,7 +23,7 @@ def init(task: str, folder: StrPath = ".", *, data: StrPath | None = None) -> Pa
     chosen, folder = open_task(task, {}), Path(folder)
     if data:
         Splits(chosen, Path(data))
-    values = {"task": chosen.name, "data": str(Path(data).resolve()) if data else "data"}
+    values: dict[str, Any] = {"task": chosen.name, "data": str(Path(data).resolve()) if data else "data"}
     values |= {key: Settings.model_fields[key].default for key in SHOWN} | {"teachers": list(chosen.teachers)}
     lines = (f"# {Settings.model_fields[k].description}\n{tomli_w.dumps({k: v})}" for k, v in values.items())
     source = built_in(chosen.name)

@@ -68,7 +68,7 @@ def export(
     format: Literal["transformers", "ctranslate2"] = "transformers",
     **options: Any,
 ) -> Export:
-    """Write a student for another runtime, and compare the two on the data, or else on the bundle's probes."""
+    """Write a student for another runtime, and compare the two on the data, or else on its probes."""
     from distill.export import FORMATS
 
     if format not in FORMATS:

@@ -52,10 +52,8 @@ def render(
 ) -> None:
     """Show the exact prompt for an example, with its token count."""
     for prompt in retort.render(template, id=id, **options):
-        shots = ", ".join(prompt.shots) or "none"
-        print(
-            f"# {prompt.template}, example {prompt.example}: {prompt.tokens} tokens of {prompt.window}; shots: {shots}"
-        )
+        size, shots = f"{prompt.tokens} tokens of {prompt.window}", ", ".join(prompt.shots) or "none"
+        print(f"# {prompt.template}, example {prompt.example}: {size}; shots: {shots}")
         print(prompt.text)
 
 

@@ -17,9 +17,11 @@ SLURS = (
     r"|maric[oó]n(?:es)?|maricas?|feminazis?|escoria"
 )
 AGREEMENT = (
-    r"^(?:yes|yeah|exactly|absolutely|agreed|indeed|well said|good point|so true|sí|exacto|totalmente|bien dicho)"
+    r"^(?:yes|yeah|exactly|absolutely|agreed|indeed|well said|good point|so true"
+    r"|sí|exacto|totalmente|bien dicho)"
     r"|(?<!if )(?:you re|you are) (?:absolutely |so |totally )?(?:right|correct)"
-    r"|i (?:completely |totally |fully )?agree|(?<!no )(?<!si )(?:tienes (?:toda la )?raz[oó]n|estoy de acuerdo)"
+    r"|i (?:completely |totally |fully )?agree"
+    r"|(?<!no )(?<!si )(?:tienes (?:toda la )?raz[oó]n|estoy de acuerdo)"
 )
 
 
