@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from harness.engines.exact import ranked
+from harness.engines.ranking import ranked
 from harness.example import Example, Key, Reference
 from harness.metrics.base import Metric
 from harness.metrics.scores import row_scores

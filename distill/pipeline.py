@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -60,7 +60,7 @@ class Distillation:
         self.variants = bench.task.variants()
         views = [Splits(variant, splits.data, splits.shots) for variant in self.variants]
         self.dev = [view.held_out("dev") for view in views]
-        pool = views[-1].training()
+        self.pool = pool = views[-1].training()
         self.examples = pool[:limit]
         keys = {example.key for example in self.examples}
         self.train = [[row for row in view.training(quiet=True) if row.key in keys] for view in views]
@@ -70,14 +70,19 @@ class Distillation:
             raise InputError(f"the dev split at {splits.data} has no references to choose a checkpoint by")
 
         self.lesson_jobs, self.dev_jobs = (
-            bench.template_jobs(self.variants[-1], templates, examples, pool, teacher)
+            [
+                bench.template_job(template, examples, pool, teacher, variant=self.variants[-1])
+                for template in templates
+                if template.own(examples)
+            ]
             for examples in (self.examples, self.dev[-1])
         )
         taught = {example.key for job in self.lesson_jobs for example in job.examples}
         if untaught := [str(example) for example in self.examples if example.key not in taught]:
             raise InputError(f"none of the teacher's templates applies to {some(untaught, 3)}")
-        self.strategies = list(dict.fromkeys(_strategy(job) for job in self.lesson_jobs))
+        self.strategies = list(dict.fromkeys(job.program.strategy for job in self.lesson_jobs))
         self.program = student_program(student_template, self.strategies, self.engine_settings.seed)
+        self.student_template = student_template
         self.recipe = digest(
             self.settings_used,
             self.engine_settings.seed,
@@ -85,7 +90,7 @@ class Distillation:
             [teacher.name, teacher.precision, teacher.checkpoint.files],
             [job.program.sources for job in self.lesson_jobs],
             self.program.sources,
-            [[astuple(row) for row in rows] for rows in (pool, *self.train, *self.dev)],
+            [[vars(row) for row in rows] for rows in (pool, *self.train, *self.dev)],
         )
         self.work = bench.runs / ".training" / self.recipe[:16]
 
@@ -125,28 +130,23 @@ class Distillation:
                 )
         for variant, examples in (*zip(self.variants * 2, self.train + self.dev, strict=True), *upcoming):
             self._student_job(variant, examples, engine)
-        self.bench.score(self.dev[0][:1], {})
+        self.bench.assess([row for row in self.dev[0] if row.references][:1], {})
 
     def _teach(self) -> tuple[Corpus, dict[str, Scores]]:
         try:
-            runs = [self.bench.run(job) for job in (*self.dev_jobs, *self.lesson_jobs)]
+            on_dev = [self.bench.run(job, self.pool) for job in self.dev_jobs]
+            lessons = [self.bench.run(job) for job in self.lesson_jobs]
         finally:
             self.teacher.close()
-        taught = [
-            (_strategy(job), candidate)
-            for job, run in zip(self.lesson_jobs, runs[len(self.dev_jobs) :], strict=True)
-            for candidate in run.candidates
-        ]
-        task, metrics = self.bench.task, self.bench.metrics
-        corpus = build_corpus(
-            self.examples, taught, task.guards, next(iter(metrics.values())), self.settings.keep
-        )
+        taught = [(run.manifest.program.strategy, each) for run in lessons for each in run.candidates]
+        guards, metric = self.bench.task.guards, self.bench.main_metric
+        corpus = build_corpus(self.examples, taught, guards, metric, self.settings.keep)
         note("\n".join(f"  {name}: {count}" for name, count in sorted(corpus.counts.items())))
         if not corpus.targets:
             raise CheckFailed("nothing is left to train on: no output or reference passes the guards")
         scores = {
             f"teacher {run.manifest.name} {dataset}": each
-            for run in runs[: len(self.dev_jobs)]
+            for run in on_dev
             for dataset, each in run.scores.items()
         }
         return corpus, scores
@@ -154,7 +154,7 @@ class Distillation:
     def _prepare(self, corpus: Corpus) -> tuple[Any, Any, Engine]:
         """The untrained student with its vocabulary extended: model, tokenizer, and an engine on them."""
         targets = [target for each in corpus.targets.values() for target in each]
-        template = Template(self.program.asks[0].template, self.program.sources)
+        template = self.student_template
         prompts = (
             turn.content for rows in self.train for row in rows for turn in template.render(row, [])[0]
         )
@@ -180,7 +180,7 @@ class Distillation:
 
     def _train(self, corpus: Corpus) -> History:
         model, tokenizer, engine = self._prepare(corpus)
-        codec, template = engine.codec, self.program.asks[0].template
+        codec, template = engine.codec, self.student_template.name
         views = [
             self._student_job(*view, engine).prompts[template]
             for view in zip(self.variants, self.train, strict=True)
@@ -205,9 +205,9 @@ class Distillation:
         return {
             f"bundle {variant.label} {dataset}": scores
             for variant, examples in zip(self.variants, self.dev, strict=True)
-            for dataset, scores in self.bench.score(
+            for dataset, scores in self.bench.assess(
                 examples, chosen(self._student_job(variant, examples, engine).run())
-            ).items()
+            ).scores.items()
         }
 
     def _pack(
@@ -244,7 +244,3 @@ class Distillation:
             folder.copy(best, draft / MODEL)
             folder.write_files(draft / folder.TEMPLATES, self.program.sources)
             folder.write_manifest(draft, manifest)
-
-
-def _strategy(job: Job) -> str:
-    return Template(job.program.asks[0].template, job.program.sources).strategy or "default"

@@ -33,6 +33,8 @@ class Context:
         self.settings = Settings.parse(own, self._source)
         self.cache = Cache.open(self.settings.cache)
         self._task_name, self._task_options = self.settings.task, values
+        self._splits: dict[Task, Splits] = {}
+        self._teachers: dict[str, Engine] = {}
 
     def open_bundle(self, path: StrPath | None) -> Bundle:
         """The task and options that the bundle was trained with become the defaults."""
@@ -61,14 +63,46 @@ class Context:
         task = variant or self.task
         if self.settings.data is None:
             raise InputError(f"no data is named: pass --data, or set `data` in {PROJECT_FILE}")
-        return Splits(task, self.settings.data, self.settings.shots)
+        if task not in self._splits:
+            self._splits[task] = Splits(task, self.settings.data, self.settings.shots)
+        return self._splits[task]
 
     def examples(self, role: Role = "dev", variant: Task | None = None) -> list[Example]:
         return self.splits(variant).examples(self.settings.split or role)
 
+    def examples_for(self, templates: Sequence[Template], id: str | None = None) -> list[Example]:
+        """Up to the limit, those that any of the templates applies to."""
+        examples = [row for row in self.examples() if id in (None, row.id)]
+        keys = {row.key for template in templates for row in template.own(examples)}
+        if not keys:
+            subject = f"no example with the id {id}" if id else "no example"
+            raise InputError(f"{templates[0].name} applies to {subject} in {self.settings.data}")
+        return [row for row in examples if row.key in keys][: self.settings.limit]
+
+    def scored(self, examples: Sequence[Example]) -> list[Example]:
+        """Those that have references, of which there must be some."""
+        if not (scored := [example for example in examples if example.references]):
+            raise InputError(f"{self.settings.data} has no references to score against")
+        return scored
+
+    @cached_property
+    def pool(self) -> list[Example]:
+        """The training rows that shots and baselines may use."""
+        return self.splits().training(self.examples())
+
     def templates(self, names: Sequence[StrPath]) -> list[Template]:
+        if not names:
+            raise InputError("name at least one template or strategy")
         library = Library(self.task.name, self.folder)
         return [template for name in names for template in library.find(str(name))]
 
-    def teacher(self) -> Engine:
-        return open_engine(self.settings.model, self.settings, self.cache)
+    def teacher(self, model: str | None = None) -> Engine:
+        name = model or self.settings.model
+        if name not in self._teachers:
+            self._teachers[name] = open_engine(name, self.settings, self.cache)
+        return self._teachers[name]
+
+    def close(self, but: Engine | None = None) -> None:
+        for engine in self._teachers.values():
+            if engine is not but:
+                engine.close()

@@ -4,7 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -14,6 +14,9 @@ from harness.files import digest
 from harness.schema import Strict
 from harness.store.cache import Cache
 from harness.store.environment import environment
+
+if TYPE_CHECKING:
+    from harness.engines.constraints import Automaton
 
 Promise = Literal["any machine", "same hardware and versions", "none"]
 Precision = Literal["float32", "bfloat16"]
@@ -73,6 +76,7 @@ class Engine(ABC):
         self.settings = settings
         self.cache = cache
         self.window = codec.window
+        self._automata: dict[str, Automaton] = {}
 
     def generate(self, requests: Sequence[Request], decoding: Decoding, label: str = "") -> list[Completion]:
         found = self._cached(label, requests, decoding, lambda missing: self._generate(missing, decoding))
@@ -81,6 +85,14 @@ class Engine(ABC):
     def score(self, requests: Sequence[Request], label: str = "") -> list[list[float]]:
         """The log-probability of each continuation of each request."""
         return self._cached(label, requests, None, self._score)
+
+    def automaton(self, pattern: str) -> "Automaton":
+        """Raises if outlines cannot compile the constraint for this vocabulary."""
+        from harness.engines.constraints import Automaton
+
+        if pattern not in self._automata:
+            self._automata[pattern] = Automaton(pattern, self.codec)
+        return self._automata[pattern]
 
     def key(self, request: Request, decoding: Decoding | None) -> str:
         """The address of a result: all that produced it, and nothing else."""
@@ -114,4 +126,4 @@ class Engine(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Free the weights."""
+        """Free the weights. They load again when needed."""

@@ -40,9 +40,14 @@ def resolve(model: str, cache: Cache) -> Checkpoint:
     if not any(path.glob("*.safetensors")):
         raise InputError(f"the model {model} has no .safetensors weights; pickled weights are not loaded")
     files = sorted(file for pattern in (*MODEL_FILES, "*_Pooling/*.json") for file in path.glob(pattern))
-    digests = cache.fill("checksums", [_stamp(file) for file in files], files, _hash_each, minor=True)
     names = (file.relative_to(path).as_posix() for file in files)
-    return Checkpoint(name, path, dict(zip(names, map(bytes.decode, digests), strict=True)))
+    return Checkpoint(name, path, dict(zip(names, checksums(files, cache), strict=True)))
+
+
+def checksums(files: list[Path], cache: Cache) -> list[str]:
+    """A large file is hashed again only when it has changed."""
+    stamps = [_stamp(file) for file in files]
+    return [value.decode() for value in cache.fill("checksums", stamps, files, _hash_each, minor=True)]
 
 
 def _download(repository: str, revision: str | None) -> Path:
@@ -51,7 +56,7 @@ def _download(repository: str, revision: str | None) -> Path:
 
     class OnlyIfSlow(tqdm):
         def __init__(self, *args: Any, **kwargs: Any) -> None:
-            super().__init__(*args, **kwargs, delay=2)
+            super().__init__(*args, **kwargs, delay=2)  # type: ignore[no-untyped-call]
 
     wanted, unwanted = list(MODEL_FILES), list(OTHER_RUNTIMES)
     return Path(

@@ -11,7 +11,7 @@ from harness.errors import InputError, blame
 Tokens = tuple[int, ...]
 
 # Some chat templates insert today's date, which would change the prompt every day.
-FIXED_DAY = date(2025, 1, 1)
+TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 UNSTATED_LENGTH = 10**9
 
 
@@ -23,6 +23,10 @@ class Turn(NamedTuple):
 def tag_token(strategy: str) -> str:
     """The token that starts a student's decoder on one strategy."""
     return f"<strategy:{strategy}>"
+
+
+def _fixed_day(call: re.Match[str]) -> str:
+    return repr(date(2025, 1, 1).strftime(call[2]))
 
 
 class Codec:
@@ -75,14 +79,13 @@ class Codec:
                 tokenize=False,
                 add_generation_prompt=True,
                 enable_thinking=False,
-                strftime_now=FIXED_DAY.strftime,
+                chat_template=TODAY.sub(_fixed_day, self.tokenizer.get_chat_template()),
             )
         return text
 
-    def prompt(self, turns: Sequence[Turn]) -> Tokens:
+    def prompt(self, layout: str) -> Tokens:
         # A chat template writes the beginning-of-text token itself.
-        plain = not self.tokenizer.chat_template
-        return tuple(self.tokenizer.encode(self.layout(turns), add_special_tokens=plain))
+        return tuple(self.tokenizer.encode(layout, add_special_tokens=not self.tokenizer.chat_template))
 
     def opening(self, text: str = "", tag: str | None = None) -> Tokens:
         """The tokens that an output is made to start with."""

@@ -9,13 +9,11 @@ from tokenizers.decoders import ByteLevel
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from harness.engines.codec import Codec
-from harness.errors import blame
 
 
 class Automaton:
     def __init__(self, pattern: str, codec: Codec) -> None:
-        with blame(f"outlines cannot use the constraint {pattern!r}"):
-            self._index = Index(pattern, Vocabulary(codec.ends[0], _spellings(codec)))
+        self._index = Index(pattern, Vocabulary(codec.ends[0], _spellings(codec)))
         self.start: int = self._index.get_initial_state()
         self._forbidden: dict[int, torch.Tensor] = {}
 

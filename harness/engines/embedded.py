@@ -11,7 +11,6 @@ from harness.engines.base import Completion, Decoding, Engine, EngineSettings, R
 from harness.engines.batch import Group
 from harness.engines.checkpoint import Checkpoint
 from harness.engines.codec import Codec, Tokens
-from harness.engines.constraints import Automaton
 from harness.engines.decoding import Decoder, score
 from harness.engines.weights import load_model, use_threads
 from harness.store.cache import Cache
@@ -19,6 +18,7 @@ from harness.store.cache import Cache
 BATCH_SIZE = 64
 # Long prompts go in smaller batches, to bound the memory that attention takes.
 BATCH_TOKENS = 8192
+KEPT_PREFIX_TOKENS = 16384
 
 
 class EmbeddedEngine(Engine):
@@ -31,9 +31,10 @@ class EmbeddedEngine(Engine):
         self.promise = "any machine" if self.exact else "none"
         self._model: Any = None
         self._shares_prefixes = False
+        self._recent: dict[Tokens, Group] = {}
 
     def _generate(self, requests: list[Request], decoding: Decoding) -> Iterator[dict[int, Completion]]:
-        automaton = Automaton(decoding.pattern, self.codec) if decoding.pattern else None
+        automaton = self.automaton(decoding.pattern) if decoding.pattern else None
         decoder = Decoder(self.codec, decoding, automaton, self.exact)
         for group, batch in self._batches(requests):
             yield dict(zip(batch, decoder.decode(group, list(batch.values())), strict=True))
@@ -43,7 +44,7 @@ class EmbeddedEngine(Engine):
             yield dict(zip(batch, score(group, list(batch.values()), self.exact), strict=True))
 
     def close(self) -> None:
-        self._model = None
+        self._model, self._recent = None, {}
         torch.cuda.empty_cache()
 
     def _batches(self, requests: list[Request]) -> Iterator[tuple[Group, dict[int, Request]]]:
@@ -54,7 +55,7 @@ class EmbeddedEngine(Engine):
             self._model = load_model(self.checkpoint.path, self.precision)
             self._shares_prefixes = prefix.enable_sharing(self._model)
         for shared, positions in self._groups(requests):
-            group = Group(self._model, shared)
+            group = self._group(shared)
             batch: dict[int, Request] = {}
             rows = 0
             for position in sorted(positions, key=lambda position: len(requests[position].prompt)):
@@ -67,6 +68,14 @@ class EmbeddedEngine(Engine):
                     batch, rows = {}, width
                 batch[position] = request
             yield group, batch
+
+    def _group(self, shared: Tokens) -> Group:
+        """Recent prefixes are kept, as a race comes back to each of its templates."""
+        group = self._recent.pop(shared, Group(self._model, shared))
+        self._recent[shared] = group
+        while sum(map(len, self._recent)) > KEPT_PREFIX_TOKENS:
+            del self._recent[next(iter(self._recent))]
+        return group
 
     def _groups(self, requests: list[Request]) -> list[tuple[Tokens, list[int]]]:
         if self._shares_prefixes:

@@ -20,22 +20,19 @@ BATCH_SIZE = 64
 class Embedder:
     def __init__(self, cache: Cache, name: str = MINILM) -> None:
         self.name = name
-        self._cache = cache
+        self.cache = cache
 
     def __call__(self, texts: list[str]) -> Vectors:
         """One unit vector a text."""
         model = self.checkpoint.digest
         keys = [digest("embedding", model, text) for text in texts]
         return np.stack(
-            [
-                np.frombuffer(row)
-                for row in self._cache.fill("embedding", keys, texts, self._embed, minor=True)
-            ]
+            [np.frombuffer(row) for row in self.cache.fill("embedding", keys, texts, self._embed, minor=True)]
         )
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
-        return resolve(self.name, self._cache)
+        return resolve(self.name, self.cache)
 
     @cached_property
     def _model(self) -> Any:

@@ -5,17 +5,17 @@ float32 makes the same choice unless two options come closer than its own noise,
 near-ties are computed again.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from harness.engines.ranking import ranked
+
 # Well above the float32 error in a gap between logits: see docs/reproduce.md.
 NEAR_TIE = 1e-3
-# Equal options can differ by about 1e-15 in float64, with their place in a matrix.
-DECIMALS = 9
 
 
 def settle(scores: Tensor, in_float64: Callable[[int], Tensor], leaders: int = 2) -> Tensor:
@@ -28,14 +28,8 @@ def settle(scores: Tensor, in_float64: Callable[[int], Tensor], leaders: int = 2
     for row in (-values.diff() < NEAR_TIE).any(-1).nonzero().flatten().tolist():
         exact = in_float64(row)
         scores[row] = exact
-        columns[row] = torch.tensor(ranked(exact.tolist())[:leaders])
+        columns[row] = torch.tensor(ranked(exact.cpu().numpy())[:leaders])
     return columns
-
-
-def ranked(scores: Sequence[float]) -> list[int]:
-    """Positions from the best float64 score to the worst."""
-    rounded = torch.tensor(scores, dtype=torch.float64).round(decimals=DECIMALS)
-    return rounded.argsort(descending=True, stable=True).tolist()
 
 
 class Float64(TorchFunctionMode):

@@ -10,16 +10,18 @@ from typing import TextIO
 
 import numpy as np
 
+from harness.engines.checkpoint import checksums
 from harness.errors import InputError, blame
 from harness.metrics.base import Metric
 from harness.metrics.cosine import Vectors, best_cosine
+from harness.store.cache import Cache
 
 HUB = "hub"
 GLOVE_REPOSITORY, GLOVE_ARCHIVE = "stanfordnlp/glove", "glove.twitter.27B.zip"
 GLOVE_MEMBER = "glove.twitter.27B.200d.txt"
 
 
-def word_vectors(source: str | None) -> Metric:
+def word_vectors(source: str | None, cache: Cache) -> Metric:
     """`source` is "hub", GloVe Twitter's archive, or a text file of vectors."""
     if source is None:
         return Metric(f"not computed: pass --word-vectors FILE, or `{HUB}` for a 1.4 GB download", None)
@@ -31,7 +33,7 @@ def word_vectors(source: str | None) -> Metric:
     path = Path(source)
     if not path.is_file():
         raise InputError(f"the word vectors {path} do not exist")
-    return best_cosine(f"mean word vector of {path.name}", partial(_embed, path))
+    return best_cosine(f"mean word vector, sha256:{checksums([path], cache)[0][:12]}", partial(_embed, path))
 
 
 def _embed(path: Path, texts: list[str]) -> Vectors:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 import yaml
@@ -14,10 +15,12 @@ FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re
 # The stops in "U.S." and "3.5" end no sentence.
 ONE_SENTENCE = r'([^.?!\n]|[A-Z]\.[A-Z]\.?|[0-9]\.[0-9])*([^.?!\nA-Z]|[A-Z]\.?[A-Z])[.?!]"?'
 Text = Annotated[str, Field(min_length=1)]
+ShotChoice = Literal["random", "nearest", "cluster"]
 
 
 class Shots(Strict):
-    choose: Literal["random", "nearest"] = "random"
+    choose: ShotChoice = "random"
+    clusters: int = Field(8, gt=0)
     count: int = Field(4, ge=0)
     seed: int = 0
     ids: tuple[str, ...] = Field((), description="Fixed shots, in place of a choice.")
@@ -26,6 +29,7 @@ class Shots(Strict):
 
 class FrontMatter(Strict):
     description: str = ""
+    instruction: str | None = Field(None, description="A variable of the template, which `tune` rewrites.")
     when: dict[str, str] = Field({}, description="The template answers only examples with these inputs.")
     shots: Shots | None = None
     max_tokens: int = Field(128, gt=0)
@@ -51,8 +55,7 @@ class FrontMatter(Strict):
         if self.json_schema:
             from outlines_core.json_schema import build_regex_from_schema
 
-            with blame("outlines cannot use the json_schema"):
-                return str(build_regex_from_schema(self.json_schema))
+            return str(build_regex_from_schema(self.json_schema))
         return ONE_SENTENCE if self.one_sentence else self.regex
 
 
@@ -70,3 +73,10 @@ def split(source: str, name: str) -> tuple[FrontMatter, str]:
             values["json_schema"] = json.dumps(yaml.safe_load(lines)["json_schema"])
     comment = "{#" + "\n" * match[0].count("\n") + "#}"
     return FrontMatter.parse(values, name), comment + source[match.end() :]
+
+
+def rewrite(source: str, name: str, changes: Mapping[str, Any]) -> str:
+    """The same template with some of its settings replaced."""
+    values = split(source, name)[0].model_dump(mode="json", exclude_unset=True) | dict(changes)
+    header = yaml.safe_dump(values, allow_unicode=True, sort_keys=False, width=1000)
+    return f"---\n{header}---\n{FRONT_MATTER.sub('', source)}"

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from harness.engines.base import Decoding, Engine, Request
-from harness.engines.codec import Codec, Tokens, Turn
+from harness.engines.codec import Codec, Tokens
 from harness.engines.embedder import Embedder
-from harness.errors import InputError
+from harness.engines.ranking import ranked
+from harness.errors import InputError, blame
 from harness.example import Example, Key
 from harness.prompting.program import Apply, Ask, Program
 from harness.prompting.shots import ShotPicker
@@ -17,19 +18,24 @@ from harness.tasks.base import Task
 
 
 class Prompt(NamedTuple):
-    turns: list[Turn]
+    text: str
     opening: str
     tokens: Tokens
     shots: list[Example]
 
+    def __str__(self) -> str:
+        """All that the model reads, up to where it starts to write."""
+        return self.text + self.opening
 
-def build_prompts(
+
+def _prompts(
     template: Template, examples: Sequence[Example], picker: ShotPicker, codec: Codec
 ) -> dict[Key, Prompt]:
     prompts = {}
     for example, shots in zip(examples, picker.pick(examples), strict=True):
         turns, opening = template.render(example, [picker.variables(shot) for shot in shots])
-        prompts[example.key] = Prompt(turns, opening, codec.prompt(turns), shots)
+        text = codec.layout(turns)
+        prompts[example.key] = Prompt(text, opening, codec.prompt(text), shots)
     return prompts
 
 
@@ -47,19 +53,21 @@ class Job:
     ) -> None:
         self.task, self.program, self.examples, self.engine = task, program, list(examples), engine
         self._templates = {step.template: Template(step.template, program.sources) for step in program.asks}
-        self.prompts = {
-            name: build_prompts(
-                template, examples, ShotPicker(template, pool, task.text_field, embedder), engine.codec
-            )
+        self._pickers = {
+            name: ShotPicker(template, pool, task.text_field, embedder)
             for name, template in self._templates.items()
+        }
+        self.prompts = {
+            name: _prompts(self._templates[name], examples, picker, engine.codec)
+            for name, picker in self._pickers.items()
         }
         for step in program.asks:
             self._check(step)
 
     @property
     def shots(self) -> list[Example]:
-        """Every row that some prompt shows."""
-        used = {shot.key: shot for each in self.prompts.values() for p in each.values() for shot in p.shots}
+        """The training rows that it takes to build the prompts again."""
+        used = {row.key: row for picker in self._pickers.values() for row in picker.used.values()}
         return [used[key] for key in sorted(used)]
 
     def run(self) -> list[Candidate]:
@@ -95,7 +103,11 @@ class Job:
         ]
 
     def _check(self, step: Ask) -> None:
-        limit, window = self.decoding(step).max_tokens, self.engine.window
+        with blame(f"{step.template}: outlines cannot use its constraint"):
+            decoding = self.decoding(step)
+            if decoding.pattern:
+                self.engine.automaton(decoding.pattern)
+        limit, window = decoding.max_tokens, self.engine.window
         requests = self.requests(step.model_copy(update={"samples": 1}), [e.key for e in self.examples])
         for example, request in zip(self.examples, requests, strict=True):
             prompt = len(request.prompt)
@@ -118,8 +130,6 @@ class Job:
     def _labels(
         self, step: Ask, requests: list[Request], labels: Sequence[str]
     ) -> Iterator[tuple[str, Tokens, str | None]]:
-        from harness.engines.exact import ranked
-
         for request, scores in zip(requests, self.engine.score(requests, step.name), strict=True):
             best = ranked(scores)[0]
             yield labels[best], request.continuations[best], None

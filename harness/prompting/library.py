@@ -11,33 +11,36 @@ SUFFIX = ".jinja"
 STUDENT = "_student.jinja"
 
 
-def built_in(task: str) -> Path:
+def built_in() -> Path:
     """Inside the package once installed, and beside it in a checkout."""
     package = Path(harness.__file__).parent
-    return (package if (package / "prompts").is_dir() else package.parent) / "prompts" / task
+    return (package if (package / "prompts").is_dir() else package.parent) / "prompts"
 
 
 class Library:
     def __init__(self, task: str, project: Path) -> None:
-        self._roots = [project / "prompts" / task, built_in(task)]
+        self._roots = [project / "prompts" / task, built_in() / task]
 
     def find(self, name: str) -> list[Template]:
         """`name` is a file, a `strategy/name`, or a strategy. The project's hide the built-in ones."""
         if (path := Path(name).resolve()).is_file():
-            return [self._load(path, self._roots)]
-        for root in self._roots:
-            file = root / (name.removesuffix(SUFFIX) + SUFFIX)
-            files = [file] if file.is_file() else sorted((root / name).glob(f"[!_.]*{SUFFIX}"))
-            if files:
-                return [self._load(file.resolve(), [root, *self._roots]) for file in files]
+            return [self._load(path)]
+        files = {
+            file.name: file
+            for root in reversed(self._roots)
+            for file in (root / (name.removesuffix(SUFFIX) + SUFFIX), *(root / name).glob(f"[!_.]*{SUFFIX}"))
+            if file.is_file()
+        }
+        if files:
+            return [self._load(files[each].resolve()) for each in sorted(files)]
         strategies = sorted({path.parent.name for root in self._roots for path in root.glob(f"*/*{SUFFIX}")})
         raise InputError(
             f"{name} is no file, template or strategy; the strategies are: {', '.join(strategies)}"
         )
 
-    def _load(self, file: Path, roots: list[Path]) -> Template:
+    def _load(self, file: Path) -> Template:
         # A template is known by its folder too, as that is its strategy.
-        in_root = file.parent in [root.resolve() for root in roots]
+        in_root = file.parent in [root.resolve() for root in self._roots]
         name = file.name if in_root else f"{file.parent.name}/{file.name}".lstrip("/")
         sources: dict[str, str] = {}
 
@@ -45,7 +48,7 @@ class Library:
             sources[name] = read_text(path)
             for other in included(name, sources[name]):
                 if other not in sources:
-                    add(other, _inside([file.parent, *roots], other, name))
+                    add(other, _inside([file.parent, *self._roots], other, name))
 
         add(name, file)
         return Template(name, sources)

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from harness.prompting.templates import Template
+from harness.prompting.templates import Template, strategy_of
 from harness.schema import Strict
 
 
@@ -41,6 +41,11 @@ class Program(Strict):
     @property
     def asks(self) -> list[Ask]:
         return [step for step in self.steps if isinstance(step, Ask)]
+
+    @property
+    def strategy(self) -> str:
+        """The one that it tries first."""
+        return self.asks[0].tag or strategy_of(self.asks[0].template)
 
     def starting_with(self, tag: str) -> Self:
         """The same program, which first tries the strategy `tag`."""

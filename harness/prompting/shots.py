@@ -5,13 +5,15 @@ A run can therefore store only the shots that it used, and still choose them aga
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 from harness.engines.embedder import Embedder
+from harness.engines.ranking import ranked
 from harness.errors import InputError, some
-from harness.example import Example, Reference
+from harness.example import Example, Key, Reference
 from harness.files import digest
+from harness.metrics.cosine import Vectors
 from harness.prompting.front_matter import Shots
 from harness.prompting.templates import Template
 from harness.text import plain, words
@@ -23,6 +25,7 @@ class ShotPicker:
         self._settings = template.settings.shots or Shots(count=0)
         self._strategy = self._settings.strategy or template.strategy
         self._pool = sorted((row for row in pool if row.references), key=lambda row: row.key)
+        self.used: dict[Key, Example] = {}
 
     def pick(self, examples: Sequence[Example]) -> list[list[Example]]:
         """Each example's shots, all from its own data set."""
@@ -42,7 +45,8 @@ class ShotPicker:
                 if len(shots) < count and not self._settings.ids:
                     raise InputError(f"{self._name} needs {count} shots, but {example} has only {len(shots)}")
                 # The nearest goes last, next to the example.
-                picked[example.key] = shots[::-1] if self._is_nearest else shots
+                picked[example.key] = shots[::-1] if self._by_embedding else shots
+                self.used |= {shot.key: shot for shot in shots}
         return [picked[example.key] for example in examples]
 
     def variables(self, shot: Example) -> dict[str, Any]:
@@ -51,29 +55,32 @@ class ShotPicker:
         return {**shot.input, "output": reply.text, "strategy": reply.strategy}
 
     @property
-    def _is_nearest(self) -> bool:
-        return self._settings.choose == "nearest" and not self._settings.ids
+    def _by_embedding(self) -> bool:
+        return self._settings.choose != "random" and not self._settings.ids
 
     def _own_reply(self, shot: Example) -> Reference | None:
         return next((reply for reply in shot.references if reply.strategy == self._strategy), None)
 
     def _orders(self, examples: list[Example], pool: list[Example]) -> Iterator[list[Example]]:
-        def own_strategy_first(rows: list[Example]) -> list[Example]:
-            return sorted(rows, key=lambda row: self._own_reply(row) is None)
-
-        if self._is_nearest:
-            from harness.engines.exact import ranked
-
-            vectors = self._embedder([plain(row.input[self._field]) for row in (*pool, *examples)])
-            for vector in vectors[len(pool) :]:
-                similarities = vectors[: len(pool)] @ vector
-                yield own_strategy_first([pool[place] for place in ranked(similarities.tolist())])
-            return
         if ids := self._settings.ids:
             by_id = {row.id: row for row in pool}
             if unknown := [id for id in ids if id not in by_id]:
                 raise InputError(f"{self._name}: the shots {some(unknown)} are not usable training rows")
-            order = [by_id[id] for id in ids]
-        else:
-            order = own_strategy_first(sorted(pool, key=lambda row: digest(self._settings.seed, row.key)))
-        yield from (order for _ in examples)
+            return repeat([by_id[id] for id in ids], len(examples))
+        shuffled = self._own_first(sorted(pool, key=lambda row: digest(self._settings.seed, row.key)))
+        if not self._by_embedding:
+            return repeat(shuffled, len(examples))
+        known, targets = self._vectors(pool), self._vectors(examples)
+        if self._settings.choose == "cluster":
+            # Examples near one centre share its neighbours as shots, and so share a prefix.
+            centres = shuffled[: self._settings.clusters]
+            self.used |= {centre.key: centre for centre in centres}
+            places = self._vectors(centres)
+            targets = places[[ranked(places @ target)[0] for target in targets]]
+        return (self._own_first([pool[place] for place in ranked(known @ target)]) for target in targets)
+
+    def _own_first(self, rows: list[Example]) -> list[Example]:
+        return sorted(rows, key=lambda row: self._own_reply(row) is None)
+
+    def _vectors(self, rows: list[Example]) -> Vectors:
+        return self._embedder([plain(row.input[self._field]) for row in rows])

@@ -2,7 +2,7 @@
 
 import secrets
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -46,6 +46,10 @@ def _environment(sources: Mapping[str, str]) -> ImmutableSandboxedEnvironment:
     return environment
 
 
+def strategy_of(name: str) -> str:
+    return PurePosixPath(name).parent.name or "default"
+
+
 def included(name: str, source: str) -> list[str]:
     """The names of the templates that this one includes, imports or extends."""
     try:
@@ -62,22 +66,30 @@ class Template:
     def __init__(self, name: str, sources: Mapping[str, str]) -> None:
         """`sources` holds its text and that of all that it includes: rendering never reads a file."""
         self.name, self.sources = name, dict(sources)
-        self.strategy = PurePosixPath(name).parent.name
+        self.strategy = strategy_of(name)
         self.settings = front_matter.split(sources[name], name)[0]
         self._environment = _environment(sources)
 
-    def applies_to(self, example: Example) -> bool:
-        return all(str(example.input.get(field)) == value for field, value in self.settings.when.items())
+    def own(self, examples: Iterable[Example]) -> list[Example]:
+        """Those that it applies to."""
+        wanted = self.settings.when.items()
+        return [row for row in examples if all(str(row.input.get(field)) == value for field, value in wanted)]
+
+    def changed(self, **settings: Any) -> "Template":
+        source = front_matter.rewrite(self.sources[self.name], self.name, settings)
+        return Template(self.name, self.sources | {self.name: source})
 
     def render(self, example: Example, shots: list[dict[str, Any]]) -> tuple[list[Turn], str]:
         """The turns, and the opening that a last assistant turn gives to the reply."""
+        given = {"instruction": self.settings.instruction} if self.settings.instruction else {}
+        variables = {**example.input, **given, "shots": shots}
         try:
-            text = self._environment.get_template(self.name).render(example.input, shots=shots)
+            text = self._environment.get_template(self.name).render(variables)
         except Exception as error:
             frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in self.sources]
             place = f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else self.name
-            variables = ", ".join([*example.input, "shots"])
-            raise InputError(f"{place}: {error} (for example {example}, which has {variables})") from None
+            names = ", ".join(variables)
+            raise InputError(f"{place}: {error} (for example {example}, which has {names})") from None
         parts = ["user", *text.split(MARK)]
         turns = [Turn(role, body.strip()) for role, body in zip(parts[::2], parts[1::2], strict=True)]
         turns = turns if turns[0].content else turns[1:]

@@ -16,16 +16,17 @@ def vllm_build() -> str | None:
     return f"{names[0]} {metadata.version(names[0])}" if names else None
 
 
+@cache
+def versions() -> dict[str, str]:
+    found = {"retort": __version__, "python": platform.python_version(), "vllm": vllm_build()}
+    return {name: each for name, each in found.items() if each} | {
+        name: metadata.version(name) for name in LIBRARIES
+    }
+
+
 def environment() -> dict[str, str]:
     import torch
 
-    facts = {
-        "retort": __version__,
-        "python": platform.python_version(),
-        "system": f"{platform.system()} {platform.machine()}",
-        "cpu": torch.backends.cpu.get_cpu_capability(),
-        "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,
-        "vllm": vllm_build(),
-        **{library: metadata.version(library) for library in LIBRARIES},
-    }
-    return {name: fact for name, fact in facts.items() if fact}
+    gpu = {"gpu": torch.cuda.get_device_name()} if torch.cuda.is_available() else {}
+    system = f"{platform.system()} {platform.machine()}"
+    return {"system": system, "cpu": torch.backends.cpu.get_cpu_capability(), **gpu, **versions()}

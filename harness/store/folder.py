@@ -1,6 +1,7 @@
 """Runs, bundles and submissions are sealed folders: a manifest, files, and checksums of them all."""
 
 import json
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -35,6 +36,13 @@ def read_manifest(folder: Path, kind: str | None = None) -> dict[str, Any]:
 def intact_manifest(folder: Path, kind: str) -> dict[str, Any] | None:
     """None unless `folder` is there, sealed and undamaged."""
     return None if damage(folder) else read_manifest(folder, kind)
+
+
+def find(parent: Path, kind: str) -> list[Path]:
+    """The folders of this kind in `parent`, from the oldest to the latest used."""
+    folders = [file.parent for file in parent.glob(f"[!.]*/{MANIFEST}")]
+    folders.sort(key=lambda path: (path.stat().st_mtime_ns, path))
+    return [path for path in folders if read_manifest(path)["kind"] == kind]
 
 
 def check_free(folder: Path, force: bool) -> None:
@@ -97,16 +105,20 @@ def identity(folder: Path) -> str:
 
 def damage(folder: Path) -> list[str]:
     """A line for each file that is not as it was sealed."""
-    if not (folder / CHECKSUMS).is_file():
-        return [f"{folder / CHECKSUMS} is missing"]
+    if not (sealed := _checksums(folder)):
+        return [f"{folder / CHECKSUMS} is missing or damaged"]
     files = _files(folder)
     problems = []
-    for name, expected in _checksums(folder).items():
+    for name, expected in sealed.items():
         if name not in files:
             problems.append(f"{folder / name} is missing")
         elif file_digest(files[name]) != expected:
             problems.append(f"{folder / name} is damaged or was edited")
-    return problems
+    # Notes at the top do no harm, but a file among the model's or the templates could be loaded.
+    inner = {Path(name).parent for name in sealed} - {Path()}
+    return problems + [
+        f"{folder / n} was added" for n in files if n not in sealed and Path(n).parent in inner
+    ]
 
 
 def check_intact(folder: Path) -> None:
@@ -115,8 +127,11 @@ def check_intact(folder: Path) -> None:
 
 
 def _checksums(folder: Path) -> dict[str, str]:
-    lines = (folder / CHECKSUMS).read_text(encoding="utf-8", errors="replace").splitlines()
-    return {name: value for value, _, name in (line.partition("  ") for line in lines)}
+    """Empty unless the list is there and well formed."""
+    file = folder / CHECKSUMS
+    lines = file.read_text(encoding="utf-8", errors="replace").splitlines() if file.is_file() else []
+    entries = [re.fullmatch(r"([0-9a-f]{64})  (.+)", line) for line in lines]
+    return {entry[2]: entry[1] for entry in entries if entry} if all(entries) else {}
 
 
 def _files(folder: Path) -> dict[str, Path]:

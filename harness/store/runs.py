@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import Any, Literal, Self
+from pathlib import Path, PurePath
+from typing import Any, Literal, NamedTuple, Self
 
 import polars as pl
 
@@ -24,6 +24,7 @@ from harness.store import folder
 from harness.store.environment import environment
 
 ROWS, EXAMPLES, SHOTS = "rows.parquet", "examples.parquet", "shots.parquet"
+PROMPTS, SCORES = "prompts.parquet", "scores.parquet"
 BUNDLE = "bundle"
 """Where a frozen run keeps the bundle that it ran."""
 
@@ -39,12 +40,24 @@ EXAMPLE_SCHEMA: dict[str, Any] = {
     **dict.fromkeys(("dataset", "id", "input"), pl.String),
     "references": pl.List(pl.Struct({"text": pl.String, "strategy": pl.String})),
 }
+PROMPT_SCHEMA: dict[str, Any] = dict.fromkeys(("dataset", "id", "template", "prompt"), pl.String)
+
+
+class Assessment(NamedTuple):
+    scores: dict[str, Scores]
+    baselines: dict[str, dict[str, Scores]]
+    rows: pl.DataFrame
 
 
 class Model(Strict):
     name: str
     files: dict[str, str]
     is_bundle: bool
+
+    @property
+    def short_name(self) -> str:
+        path = PurePath(self.name.partition("@")[0])
+        return path.parent.name if self.is_bundle else path.name
 
 
 class RunManifest(folder.Manifest):
@@ -59,6 +72,9 @@ class RunManifest(folder.Manifest):
     environment: dict[str, str]
     scores: dict[str, Scores]
     """By data set; none for one without references."""
+    baselines: dict[str, dict[str, Scores]]
+    recipe: str
+    """If set, the digest of all that was asked for."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +90,30 @@ class Run:
     def rows(self) -> pl.DataFrame:
         """Every candidate, keyed by data set, id, step and candidate."""
         return self._table(ROWS)
+
+    @cached_property
+    def row_scores(self) -> pl.DataFrame:
+        """Each metric on each row: the run's own where `baseline` is null."""
+        return self._table(SCORES)
+
+    @property
+    def prompts(self) -> pl.DataFrame:
+        return self._table(PROMPTS)
+
+    @cached_property
+    def frame(self) -> pl.DataFrame:
+        """A row for each example: its input, references, output, the guard that it fails, and its scores."""
+        outputs = self.rows.filter("chosen").select("dataset", "id", "output", "problem")
+        scores = self.row_scores.filter(pl.col("baseline").is_null()).drop("baseline")
+        frame = self._table(EXAMPLES).with_columns(
+            pl.col("references").list.eval(pl.element().struct.field("text"))
+        )
+        for table in (outputs, scores):
+            frame = frame.join(table, on=["dataset", "id"], how="left", maintain_order="left")
+        return frame
+
+    def _repr_html_(self) -> str:
+        return self.frame._repr_html_()
 
     @property
     def outputs(self) -> dict[Key, str]:
@@ -98,7 +138,7 @@ class Run:
     def candidates(self) -> list[Candidate]:
         return [Candidate(**row) for row in self.rows.iter_rows(named=True)]
 
-    @property
+    @cached_property
     def examples(self) -> list[Example]:
         return self._examples(EXAMPLES)
 
@@ -125,8 +165,23 @@ def chosen(candidates: Sequence[Candidate]) -> dict[Key, str]:
     return {(row.dataset, row.id): row.output for row in candidates if row.chosen}
 
 
+def find_run(runs: Path, recipe: str) -> Run | None:
+    """The run that was already made for this very request."""
+    for path in sorted(runs.glob(f"*-{recipe[:6]}*")):
+        if (made := folder.intact_manifest(path, "run")) and made["recipe"] == recipe:
+            path.touch()
+            return Run.open(path)
+    return None
+
+
 def save_run(
-    runs: Path, name: str, job: Job, candidates: list[Candidate], scores: dict[str, Scores], is_bundle: bool
+    runs: Path,
+    name: str,
+    job: Job,
+    candidates: list[Candidate],
+    assessment: Assessment,
+    is_bundle: bool,
+    recipe: str,
 ) -> Run:
     """The folder is named after its content, so running the same thing again adds nothing."""
     engine = job.engine
@@ -142,23 +197,36 @@ def save_run(
         ),
         promise=engine.promise,
         environment=environment(),
-        scores=scores,
+        scores=assessment.scores,
+        baselines=assessment.baselines,
+        recipe=recipe,
     )
     tables = {
         ROWS: ([asdict(candidate) for candidate in candidates], ROW_SCHEMA),
         EXAMPLES: ([_record(example) for example in job.examples], EXAMPLE_SCHEMA),
         SHOTS: ([_record(shot) for shot in job.shots], EXAMPLE_SCHEMA),
+        PROMPTS: (
+            [
+                {"dataset": dataset, "id": id, "template": template, "prompt": str(prompt)}
+                for template, prompts in job.prompts.items()
+                for (dataset, id), prompt in prompts.items()
+            ],
+            PROMPT_SCHEMA,
+        ),
     }
     content = digest(
         manifest.model_dump(mode="json"), job.program.sources, [rows for rows, _ in tables.values()]
     )
-    path = runs / "-".join([*re.findall(r"\w+", name), content[:10]])
+    path = runs / "-".join([*re.findall(r"\w+", name), (recipe[:6] + content)[:12]])
     if not path.exists():
         with folder.sealing(path) as draft:
             folder.write_manifest(draft, manifest)
             folder.write_files(draft / folder.TEMPLATES, job.program.sources)
             for file, (rows, schema) in tables.items():
                 pl.DataFrame(rows, schema).write_parquet(draft / file)
+            assessment.rows.write_parquet(draft / SCORES)
+    folder.check_intact(path)
+    path.touch()  # a template's name stands for its latest run
     return Run.open(path)
 
 

@@ -21,6 +21,8 @@ class Task(Strict):
     guards: ClassVar[Mapping[str, Guard]]
     teachers: ClassVar[Sequence[str]]
     """The strategies that are distilled by default, in the order that the student tries them."""
+    offensive: ClassVar[bool] = False
+    """Whether a report covers the inputs until they are asked for."""
     most_runs: ClassVar[int] = 1
     """How many runs a team may submit."""
     scoring_options: ClassVar[frozenset[str]] = frozenset()
@@ -36,8 +38,11 @@ class Task(Strict):
         return self.name
 
     @abstractmethod
-    def find(self, root: Path) -> list[Path]:
-        """The splits at or below `root` that this task's options ask for."""
+    def is_split(self, path: Path) -> bool: ...
+
+    def wanted(self, splits: list[Path]) -> list[Path]:
+        """Of splits that were found rather than named, those that the options ask for."""
+        return splits
 
     @abstractmethod
     def read(self, split: Path) -> list[Example]: ...

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -30,6 +31,7 @@ class Splits:
 
     def __init__(self, task: Task, data: Path, shots: Path | None = None) -> None:
         self.task, self.data, self.shots = task, data, shots
+        self._rows = cache(task.read)
         self._found = {path: self._find(path) for path in (data, shots) if path}
 
     def examples(self, role: Role) -> list[Example]:
@@ -55,7 +57,7 @@ class Splits:
         apart = {path for root in self._found for role in HELD_OUT for path in self._with_role(role, root)}
         own = {(row.key, self._text(row)) for row in rows}
         # Training rows may be answered too; choosing shots keeps each from being its own.
-        seen = {self._text(row) for path in apart for row in self.task.read(path)}
+        seen = {self._text(row) for path in apart for row in self._rows(path)}
         seen |= {self._text(row) for row in answered if (row.key, self._text(row)) not in own}
         leaked = {row.key: str(row) for row in rows if self._text(row) in seen}
         if leaked and not quiet:
@@ -69,16 +71,20 @@ class Splits:
     def _find(self, path: Path) -> list[Path]:
         if not path.exists():
             raise InputError(f"{path} does not exist")
-        if not (found := self.task.find(path)):
+        if self.task.is_split(path):
+            return [path]
+        if not (found := self._among(path.rglob("*"))):
             raise InputError(f"{path} holds no {self.task.name} data that fits the options")
         return found
+
+    def _among(self, paths: Iterable[Path]) -> list[Path]:
+        return self.task.wanted(sorted(filter(self.task.is_split, paths)))
 
     def _with_role(self, role: Role, root: Path | None = None) -> list[Path]:
         root = root or self.data
         found = self._found[root]
         if found == [root] and role_of(root) != role:
-            siblings = sorted(path for path in root.absolute().parent.iterdir() if role_of(path) == role)
-            found = [path for path in siblings if self.task.find(path) == [path]]
+            found = self._among(path for path in root.absolute().parent.iterdir() if role_of(path) == role)
         return [path for path in found if role_of(path) == role]
 
     def _required(self, paths: list[Path], role: Role) -> list[Example]:
@@ -92,7 +98,7 @@ class Splits:
         rows = []
         source: dict[Key, Path] = {}
         for path in paths:
-            for row in self.task.read(path):
+            for row in self._rows(path):
                 if source.setdefault(row.key, path) != path:
                     raise InputError(f"{row} is in both {source[row.key]} and {path}: name one of them")
                 rows.append(row)

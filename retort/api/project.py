@@ -26,7 +26,7 @@ def init(task: str, folder: StrPath = ".", *, data: StrPath | None = None) -> Pa
     values: dict[str, Any] = {"task": chosen.name, "data": str(Path(data).resolve()) if data else "data"}
     values |= {key: Settings.model_fields[key].default for key in SHOWN} | {"teachers": list(chosen.teachers)}
     lines = (f"# {Settings.model_fields[k].description}\n{tomli_w.dumps({k: v})}" for k, v in values.items())
-    source = built_in(chosen.name)
+    source = built_in() / chosen.name
     files = {PROJECT_FILE: "\n".join(lines)} | {
         f"prompts/{chosen.name}/{file.relative_to(source)}": read_text(file)
         for file in source.rglob("*.jinja")

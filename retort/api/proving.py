@@ -8,13 +8,13 @@ from harness.store.bundles import Bundle
 from harness.store.runs import BUNDLE, Run
 from harness.store.verify import Verdict, Verifier
 from harness.tasks.splits import Role
-from retort.context import Context, StrPath
+from retort.api.results import open_run
+from retort.context import StrPath
 
 
 def freeze(run: Run | StrPath, out: StrPath, *, project: StrPath | None = None, force: bool = False) -> Run:
     """Copy a run, given by its folder or its name, to a folder that needs nothing else of the project."""
-    path = run.path if isinstance(run, Run) else Path(run)
-    source = Run.open(path if path.exists() else Context({"project": project}).settings.runs / path)
+    source = open_run(run, project)
     folder.check_intact(source.path)
     with folder.sealing(Path(out), force) as draft:
         folder.copy(source.path, draft)

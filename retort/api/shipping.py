@@ -1,7 +1,7 @@
 """Distilling a student, running it, and handing it over."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -55,7 +55,8 @@ def predict(bundle: StrPath | None = None, *, out: StrPath | None = None, **opti
     student = context.open_bundle(bundle)
     [job] = _jobs(context, student, [(context.task, context.examples()[: context.settings.limit])])
     check_writable(out)
-    run = context.bench.run(job, student.path.absolute().name)
+    scored = any(example.references for example in job.examples)
+    run = context.bench.run(job, context.pool if scored else None, student.path.absolute().name)
     if out:
         write_outputs([run], Path(out))
     return run
@@ -131,7 +132,7 @@ def _submit(context: Context, bundles: Sequence[Bundle], views: Views) -> Submis
     out, task = context.submission_path, context.task
     if len(bundles) > task.most_runs:
         raise InputError(f"{task.name} takes at most {task.most_runs} runs, not {len(bundles)}")
-    data = [[astuple(example) for example in examples] for _, examples in views]
+    data = [[vars(example) for example in examples] for _, examples in views]
     recipe = digest([bundle.digest for bundle in bundles], context.settings.strategy, data)
     if (made := folder.intact_manifest(out, "submission")) and made["recipe"] == recipe:
         note(f"{out} is already made from these bundles and this data")
@@ -139,7 +140,7 @@ def _submit(context: Context, bundles: Sequence[Bundle], views: Views) -> Submis
     with stage("Writing the submission"), folder.sealing(out, context.settings.force) as draft:
         jobs = [_jobs(context, bundle, views) for bundle in bundles]
         runs = [
-            (bundle, [context.bench.run(job, bundle.path.absolute().name) for job in own])
+            (bundle, [context.bench.run(job, bundle=bundle.path.absolute().name) for job in own])
             for bundle, own in zip(bundles, jobs, strict=True)
         ]
         write_submission(draft, recipe, runs)

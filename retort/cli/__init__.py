@@ -12,6 +12,7 @@ from harness.engines.base import EngineSettings
 from harness.progress import note
 from retort.cli import printing
 from retort.cli.application import TASK_FIELDS, app, command
+from retort.reporting import Format
 
 __all__ = ["app"]
 
@@ -22,6 +23,8 @@ STUDENT = ("strategy", "batch_size", "threads", "cache", "runs")
 DISTILL = (*TASK, "data", "limit", *TEACHER, *DistillSettings.model_fields, "force")
 
 TEMPLATE = Argument(help="A file, a strategy/name, or a strategy.")
+RUN = Argument(help="A run's folder or name, or a strategy/name for its latest run.")
+Metric = Annotated[str | None, Option(help="By default, the task's main one.")]
 Bundle = Annotated[Path | None, Argument(help="By default, the project's.")]
 OutFile = Annotated[Path | None, Option(help="Write the outputs here, as JSON Lines.")]
 OutFolder = Annotated[Path | None, Option(help="The folder to write.")]
@@ -58,9 +61,18 @@ def render(
 
 
 @command(*DATA, *TEACHER, "max_tokens")
-def run(templates: Annotated[list[str], TEMPLATE], out: OutFile = None, **options: Any) -> None:
+def run(
+    templates: Annotated[list[str], TEMPLATE],
+    out: OutFile = None,
+    watch: Annotated[bool, Option("--watch", help="Run again whenever a template is saved.")] = False,
+    **options: Any,
+) -> None:
     """Generate with templates, and score the outputs."""
-    printing.runs(retort.run(*templates, out=out, **options))
+    if watch:
+        for change in retort.watch(*templates, out=out, **options):
+            printing.change(change)
+    else:
+        printing.runs(retort.run(*templates, out=out, **options))
 
 
 @command(*DATA, "cache")
@@ -75,10 +87,62 @@ def score(
         printing.scores({file.name: scores})
 
 
-@command("project", "force")
-def freeze(
-    run: Annotated[Path, Argument(help="A run's folder or name.")], folder: Path, **options: Any
+@command("project")
+def runs(metric: Metric = None, **options: Any) -> None:
+    """List the runs, best first, with intervals and baselines."""
+    printing.leaderboard(retort.runs(metric=metric, **options))
+
+
+@command("project")
+def compare(runs: Annotated[list[str], RUN], metric: Metric = None, **options: Any) -> None:
+    """Test runs against each other, or one against its baselines."""
+    printing.table(retort.compare(*runs, metric=metric, **options))
+
+
+@command(*DATA, *TEACHER, "max_tokens")
+def sweep(
+    templates: Annotated[list[str], TEMPLATE],
+    counts: Annotated[
+        list[int] | None, Option("--count", help="A number of shots to try; repeat it.")
+    ] = None,
+    choices: Annotated[
+        list[str] | None, Option("--choose", help="random, nearest or cluster; repeat it.")
+    ] = None,
+    models: Annotated[list[str] | None, Option("--against", help="Another model to try; repeat it.")] = None,
+    **options: Any,
 ) -> None:
+    """Race templates, shots and models, dropping losers early."""
+    printing.table(
+        retort.sweep(*templates, counts=counts or (), choices=choices or (), against=models or (), **options)
+    )
+
+
+@command(*DATA, *TEACHER, "max_tokens", "force")
+def tune(
+    template: Annotated[str, TEMPLATE],
+    out: Annotated[Path | None, Option(help="The template to write; by default, in the project.")] = None,
+    budget: Annotated[int, Option(help="How many changes to try.")] = 8,
+    rows: Annotated[int, Option(help="How many training rows to try each on.")] = 32,
+    **options: Any,
+) -> None:
+    """Search for better shots and a better instruction, and test the result on unseen rows."""
+    printing.tuning(retort.tune(template, out=out, budget=budget, rows=rows, **options))
+
+
+@command("project", "force")
+def report(
+    runs: Annotated[list[str] | None, Argument(help="Runs, as for compare; by default, all.")] = None,
+    out: Annotated[Path | None, Option(help="The file to write; by default, beside the runs.")] = None,
+    format: Annotated[Format, Option(help="The page, its table, or a system description.")] = "html",
+    metric: Metric = None,
+    **options: Any,
+) -> None:
+    """Write one offline HTML page about the runs, or their table for a paper."""
+    print(retort.report(*runs or (), out=out, format=format, metric=metric, **options))
+
+
+@command("project", "force")
+def freeze(run: Annotated[str, RUN], folder: Path, **options: Any) -> None:
     """Pin a run in a folder that needs nothing else of the project."""
     frozen = retort.freeze(run, folder, **options)
     print(f"{frozen.path} (same bytes promised: {frozen.manifest.promise})")

@@ -26,6 +26,7 @@ class ContraHate(Task):
     guards = GUARDS
     teachers = ("deny-stereotype", "evidence", "deny-conclusion")
     most_runs = 3
+    offensive = True
     scoring_options = frozenset({"word_vectors"})
 
     language: Literal["en", "es"] | None = Field(None, description="Only this language; by default, all.")
@@ -41,16 +42,14 @@ class ContraHate(Task):
     def label(self) -> str:
         return f"track{self.track or 1}"
 
-    def find(self, root: Path) -> list[Path]:
-        folders = sorted({file.parent for file in tweets.annotation_files(root.rglob("*"))})
-        if root in folders:
-            return [root]
+    def is_split(self, path: Path) -> bool:
+        return path.is_dir() and bool(tweets.annotation_files(path.iterdir()))
+
+    def wanted(self, splits: list[Path]) -> list[Path]:
         # A split that is there in both formats is read from CoNLL, which the organisers score against.
-        conll = {folder.name for folder in folders if not tweets.is_brat(folder)}
-        folders = [folder for folder in folders if not tweets.is_brat(folder) or folder.name not in conll]
-        return [
-            folder for folder in folders if not self.language or _language(folder) in (self.language, None)
-        ]
+        conll = {split.name for split in splits if not tweets.is_brat(split)}
+        splits = [split for split in splits if not tweets.is_brat(split) or split.name not in conll]
+        return [split for split in splits if not self.language or _language(split) in (self.language, None)]
 
     def read(self, split: Path) -> list[Example]:
         if not (language := self.language or _language(split)):
@@ -71,7 +70,7 @@ class ContraHate(Task):
             "sbert": best_cosine(embedder.name, embedder),
             "bleu": bleu,
             "bleu_max": bleu_max,
-            "word_vectors": word_vectors(self.word_vectors),
+            "word_vectors": word_vectors(self.word_vectors, embedder.cache),
         }
 
     def submission(self, dataset: str, outputs: Mapping[str, str], number: int) -> dict[str, str]:

@@ -1,0 +1,226 @@
+import csv
+import resource
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from support import DEMO, command, json_lines, process, write
+
+import retort
+from distill import training
+from distill.corpus import build_corpus
+from distill.packing import save_student
+from distill.settings import FLAN_T5_SMALL
+from distill.vocabulary import extended_tokenizer, fit_embeddings
+from harness.engines.checkpoint import resolve
+from harness.engines.codec import Codec
+from harness.engines.embedded import EmbeddedEngine
+from harness.engines.weights import load_model
+from harness.example import Reference
+from harness.metrics.bleu import bleu
+from harness.selection.candidates import Candidate
+from harness.store.cache import Cache
+from harness.tasks.contrahate import ContraHate
+
+
+def test_the_corpus_keeps_the_best_fit_outputs():
+    replies = (Reference("That is not fair to them at all.", "a"), Reference("You are right.", "b"))
+    examples = [retort.Example("en", "1", {"text": "x"}, replies), retort.Example("en", "2", {"text": "x"})]
+    offers = [
+        ("1", "That is not fair to them at", "cut off"),
+        ("1", "Prove it.", None),
+        ("1", "That is not fair to anyone.", None),
+        ("1", "Prove it.", None),
+        ("2", "Quite another thing entirely.", None),
+        ("2", "You have no proof of it.", None),
+        ("2", "You have no proof of that.", None),
+    ]
+    taught = [("t", Candidate("en", id, "t", 0, text, [], problem)) for id, text, problem in offers]
+    corpus = build_corpus(examples, taught, ContraHate.guards, bleu, keep=1)
+    assert corpus.targets == {
+        ("en", "1"): [replies[0], ("That is not fair to anyone.", "t")],
+        ("en", "2"): [("You have no proof of it.", "t")],
+    }
+    assert corpus.counts == {
+        "references kept": 1,
+        "references dropped: agrees": 1,
+        "teacher's kept": 2,
+        "teacher's dropped: cut off": 1,
+        "teacher's dropped: repeated": 1,
+        "teacher's dropped: not among the best": 3,
+    }
+
+
+@pytest.mark.both_versions
+@pytest.mark.parametrize("student", [FLAN_T5_SMALL, "mt5", "bart"])
+@torch.no_grad()
+def test_any_text_survives_and_the_stored_model_is_the_same(students, student, tmp_path):
+    texts = [
+        "¿Qué años? ¡Sí, niño… 1º!",
+        '{"a": <b>} ~ \\',
+        "性别偏见 🙂",
+        " ".join(map(chr, range(0x4E00, 0x4E40))),
+    ]
+    path = resolve(students.get(student, student), Cache.open()).path
+    old, model = Codec(path), load_model(path)
+    tied = model.get_input_embeddings().weight is model.get_output_embeddings().weight
+    inputs = {
+        "input_ids": torch.tensor([old.encode("Is that true?")]),
+        "decoder_input_ids": torch.tensor([[0]]),
+    }
+    before = model(**inputs).logits[0, 0, : len(old.tokenizer)]
+
+    tokenizer = extended_tokenizer(old, texts, ["evidence"])
+    fit_embeddings(model, old, tokenizer)
+    save_student(model, tokenizer, tmp_path)
+    codec, stored = Codec(tmp_path), load_model(tmp_path)
+    assert [codec.decode(codec.opening(text, "evidence")).strip() for text in texts] == texts
+    assert codec.encode("Is that true?") == old.encode("Is that true?")
+    assert codec.tokenizer.unk_token_id in codec.suppressed
+    assert (
+        (stored.get_input_embeddings().weight is stored.get_output_embeddings().weight)
+        == tied
+        == (student == "bart")
+    )
+    after = stored(**inputs).logits[0, 0, : len(before)]
+    assert (after - before).abs().mean() < 0.1 * before.std()
+
+
+def test_ship_writes_every_id_once_in_each_file(shipped):
+    bundle, submission = shipped
+    ids = {"ingles": ["25", "26", "27", "28"], "castellano": ["16", "17", "18"]}
+    names = [
+        f"Tarea{track}_{language}.{kind}" for track in (1, 2) for language in ids for kind in ("csv", "tsv")
+    ]
+    assert [file.name for file in submission.files] == sorted(names)
+    for file in submission.files:
+        with file.open(encoding="utf-8", newline="") as text:
+            rows = list(csv.reader(text, delimiter="," if file.suffix == ".csv" else "\t"))
+        assert [id for id, _ in rows] == ids[file.stem.split("_")[1]]
+        assert all(reply and "<" not in reply for _, reply in rows)
+    record = bundle.manifest.training
+    assert record.losses[-1] < record.losses[0] / 2
+    assert record.dev_by_epoch[record.epoch - 1] == max(record.dev_by_epoch)
+    assert record.corpus["references kept"] == 96
+    assert record.corpus["teacher's kept"] > 20
+
+
+def test_shipping_again_does_nothing_and_never_overwrites(shipped, shipping, monkeypatch):
+    monkeypatch.setattr(EmbeddedEngine, "_generate", lambda *_: pytest.fail("generation started"))
+    bundle, submission = shipped
+    assert retort.ship(**shipping, runs=bundle.path.parent) == (bundle, submission)
+    with pytest.raises(retort.InputError, match="--force"):
+        retort.ship(**shipping | {"epochs": 1}, runs=bundle.path.parent)
+    notes = write("mine/notes.txt", "mine")
+    with pytest.raises(retort.InputError, match="Retort did not write it"):
+        retort.distill(**shipping, out="mine", force=True)
+    assert notes.read_text() == "mine"
+
+
+@pytest.mark.parametrize("fault", ["student", "disk", "no dev", "long test row", "setting"])
+def test_faults_are_found_before_the_teacher_starts(shipping, teacher, data, monkeypatch, fault):
+    monkeypatch.setattr(EmbeddedEngine, "generate", lambda *_: pytest.fail("generation started"))
+    options = shipping | {"data": data}
+    if fault == "student":
+        options["student"], message = teacher, "not a seq2seq model"
+    elif fault == "disk":
+        usage, message = shutil.disk_usage(data)._replace(free=0), "GB free"
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    elif fault == "no dev":
+        message = "found no dev split"
+        for split in data.glob("*/dev"):
+            shutil.rmtree(split)
+    elif fault == "long test row":
+        message = "example en/25"
+        write(data / "english/test/hate_tweet_25.txt", "the long tweet " * 200)
+    else:
+        options["epochs"], message = 0, "epochs"
+    result = command("ship", **options)
+    assert result.exit_code == 2
+    assert message in result.stderr
+
+
+def test_bart_learns_and_a_bundle_trains_further(shipping, students):
+    options = shipping | {"student": students["bart"], "language": "es", "track": 1, "epochs": 2}
+    first = retort.distill(**options, out="first")
+    further = retort.distill(**options | {"epochs": 1}, out="further", start="first")
+    assert further.manifest.training.losses[0] < first.manifest.training.losses[0] * 0.8
+    assert retort.verify("further").identical
+    assert {key[0] for key in retort.predict("further", data=DEMO).rows.select("dataset").rows()} == {"es"}
+
+
+def test_training_resumes_to_the_same_bytes(shipped, shipping, monkeypatch):
+    """It is stopped by Ctrl-C in mid-epoch, and then by a full disk."""
+    steps, step = [], training._step
+
+    def counted(*arguments):
+        steps.append(1)
+        if len(steps) == 41:
+            raise KeyboardInterrupt
+        return step(*arguments)
+
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(training, "_step", counted)
+    with pytest.raises(KeyboardInterrupt):
+        retort.distill(**shipping)
+    [checkpoint] = Path("runs").rglob("checkpoint.pt")
+    room = checkpoint.stat().st_size * 3 // 4
+    full = process(
+        "distill",
+        **shipping,
+        popen={"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))},
+    )
+    assert "cannot" in full.communicate()[1].splitlines()[-1]
+    assert full.returncode == 2
+    resumed = retort.distill(**shipping)
+    assert len(steps) == len(resumed.manifest.training.losses) + 1
+    assert resumed.digest == shipped[0].digest
+    assert not checkpoint.exists()
+
+
+def test_predict_gives_the_submitted_replies(shipped):
+    bundle, submission = shipped
+    result = command(
+        "predict", bundle.path, "--no-cache", data=DEMO / "english/test", out="out.jsonl", batch_size=1
+    )
+    assert result.exit_code == 0
+    submitted = dict(ContraHate().read_submission(submission.path / "Tarea1_ingles.csv"))
+    assert {row["id"]: row["output"] for row in json_lines(Path("out.jsonl").read_text("utf-8"))} == submitted
+    asked = retort.predict(bundle.path, data=DEMO, strategy="evidence")
+    assert asked.outputs != retort.predict(bundle.path, data=DEMO).outputs
+    assert (
+        "not trained on the strategy" in command("predict", bundle.path, data=DEMO, strategy="humour").stderr
+    )
+
+
+def test_an_unfit_output_gives_way_and_no_row_is_ever_missing(shipped, monkeypatch):
+    bundle, _ = shipped
+    options = {"data": DEMO, "language": "en", "track": 1, "split": "test"}
+    usual = retort.predict(bundle.path, **options).outputs["en", "25"]
+    monkeypatch.setitem(ContraHate.guards, "banned", lambda output, _: output == usual)
+    assert retort.predict(bundle.path, **options).outputs["en", "25"] != usual
+    monkeypatch.setitem(ContraHate.guards, "banned", lambda _, example: example.id == "25")
+    for name in ("predict", "submit"):
+        result = command(name, bundle.path, out=name, **options)
+        assert result.exit_code == 1
+        assert "en/25" in result.stderr
+    assert not Path("submit").exists()
+
+
+def test_up_to_three_runs(shipped):
+    path, options = shipped[0].path, {"data": DEMO, "language": "es", "track": 2}
+    names = [file.name for file in retort.submit(path, path, path, **options).files if file.suffix == ".csv"]
+    assert names == ["Tarea2_castellano.csv", "Tarea2_castellano_2.csv", "Tarea2_castellano_3.csv"]
+    with pytest.raises(retort.InputError, match="at most 3"):
+        retort.submit(path, path, path, path, **options)
+
+
+@pytest.mark.parametrize("format", ["transformers", "ctranslate2"])
+def test_an_export_differs_only_where_a_guard_stepped_in(shipped, format):
+    bundle, _ = shipped
+    rows = retort.predict(bundle.path, data=DEMO).rows
+    exported = retort.export(bundle.path, format=format, out="exported", data=DEMO)
+    guarded = rows.filter(step="deny-stereotype", chosen=False).height
+    assert (exported.rows, exported.differing) == (7, guarded)
+    assert guarded < 7
