@@ -19,7 +19,7 @@ from pathlib import Path
 import torch
 
 import retort
-from harness.engines import decoding, embedded, exact, open_engine
+from harness.engines import decoding, embedded, exact, linear, open_engine
 from harness.engines.base import EngineSettings
 from harness.engines.embedder import Embedder
 from harness.prompting.job import Job
@@ -79,7 +79,7 @@ def measure(arguments):
 
     decoding.settle = watched
     if other and arithmetic == "float32":
-        torch.nn.functional.linear = through_openblas
+        torch.nn.functional.linear, linear.FEW_ROWS = through_openblas, 0
     if arithmetic == "int8":
         load, quantise = embedded.load_model, torch.ao.quantization.quantize_dynamic
         embedded.load_model = lambda *given: quantise(load(*given), {torch.nn.Linear})

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from harness.engines import prefix
+from harness.engines import linear, prefix
 from harness.engines.base import Completion, Decoding, Engine, EngineSettings, Request
 from harness.engines.batch import Group
 from harness.engines.checkpoint import Checkpoint
@@ -53,6 +53,7 @@ class EmbeddedEngine(Engine):
         torch.set_float32_matmul_precision("highest")  # TF32's noise is above the near-tie bound
         if self._model is None:
             self._model = load_model(self.checkpoint.path, self.precision)
+            linear.speed_up(self._model)
             self._shares_prefixes = prefix.enable_sharing(self._model)
         for shared, positions in self._groups(requests):
             group = self._group(shared)
