@@ -77,6 +77,7 @@ def test_a_submission_reads_back(outputs, separator):
     [
         '1,"No, never"\n2,NA\n',
         "1,No, never\n2,NA",
+        "1.0,No, never\n2.0,NA",
         "\ufeffOur run\r\n\r\nID;Reply\r\n1;No, never;\r\n;;\r\n2;NA;\r\n",
         "hate_tweet_1\tNo, never\nhate_tweet_2\tNA\n",
         '"1","No, never"\n"2","NA"\n',

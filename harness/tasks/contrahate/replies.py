@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.errors import InputError
 from harness.files import read_text
 
-ID = r"(?:hate_tweet_)?(\d+)"
+ID = r"(?:hate_tweet_)?(\d+)(?:\.0+)?"  # a data frame may have made it a float
 FIRST_ROW = re.compile(rf'^ *"?{ID}"? *([,;\t|])', re.MULTILINE | re.IGNORECASE)
 
 
