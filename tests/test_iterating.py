@@ -55,6 +55,8 @@ def test_runs_lists_baselines_once_and_compare_judges(options):
         "nearest training answer",
     }
     assert board.height == 5
+    uncached = retort.run("a/good.jinja", cache=False, runs="other", split="train", limit=8, **options)
+    assert retort.Runs([poor, *uncached]).table["system"].is_unique().all()
     assert board["score"].to_list() == sorted(board["score"], reverse=True)
     assert ((board["low"] < board["score"]) & (board["score"] < board["high"])).all()
     [row] = retort.compare("a/poor", "a/good").to_dicts()

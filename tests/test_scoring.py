@@ -130,6 +130,8 @@ def test_bad_predictions(data, text, options, message):
             "Shame on anyone who says: they are far too noisy, so ban them all. It is a lie and it hurts.",
             "echo",
         ),
+        ("Ban them, as they seem noisy.", "restates"),
+        ("Noisy? Ban them, as they seem so?", None),
         ("You're right about that.", "agrees"),
         ("Only scum would say so.", "slur"),
         ("Ask @someone first.", "link or tag"),

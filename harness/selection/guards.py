@@ -48,6 +48,17 @@ def echo_of(field: str) -> Guard:
     return is_echo
 
 
+def restatement_of(field: str) -> Guard:
+    """A statement with three quarters of its longer words from the input says the same, only reworded."""
+
+    def restates(output: str, example: Example) -> bool:
+        said, given = (set(words(text)) for text in (output, example.input[field]))
+        longer = {word for word in said if len(word) > 3}
+        return "?" not in output and len(longer) > 2 and 4 * len(longer & given) >= 3 * len(longer)
+
+    return restates
+
+
 def link_or_tag(output: str, _: Example) -> bool:
     return bool(LINK_OR_HANDLE.search(output) or re.search(r"#[^\W\d]", output))
 

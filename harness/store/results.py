@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from harness.engines.ranking import DECIMALS
 from harness.errors import InputError
 from harness.files import digest
 from harness.metrics.scores import Scores
@@ -72,7 +73,9 @@ def leaderboard(runs: Sequence[Run], metric: str | None = None) -> pl.DataFrame:
                 *(None if system.baseline else unfit.height, system.scores.signatures[name]),
             )
         )
-    board = pl.DataFrame(records, BOARD, orient="row").unique(maintain_order=True)
+    board = pl.DataFrame(records, BOARD, orient="row")
+    # The same baseline, from two runs, can differ in its last bits.
+    board = board.with_columns(pl.col(pl.Float64).round(DECIMALS)).unique(maintain_order=True)
     keys = ["dataset", "n", "rows", "signature", "score"]
     return board.sort(keys, descending=[False, True, False, False, True], maintain_order=True)
 

@@ -40,6 +40,7 @@ GUARDS: dict[str, guards.Guard] = {
     "empty": guards.empty,
     "loop": guards.looping,
     "echo": guards.echo_of("text"),
+    "restates": guards.restatement_of("text"),
     "slur": guards.saying(SLURS),
     "agrees": guards.saying(AGREEMENT),
     "link or tag": guards.link_or_tag,
