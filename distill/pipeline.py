@@ -195,7 +195,7 @@ class Distillation:
 
         def evaluate(epoch: int) -> float:
             scores = self._dev_scores(self._stored(model, tokenizer, epoch)).values()
-            return fmean([next(iter(s.metrics.values())) or 0 for s in scores], [s.n for s in scores])
+            return fmean([s.metrics[s.main] or 0 for s in scores], [s.n for s in scores])
 
         return train(
             model, lessons, self.settings, self.engine_settings.seed, self.work / "checkpoint.pt", evaluate

@@ -20,6 +20,11 @@ class Scores(Strict):
     intervals: dict[str, tuple[float, float]]
     signatures: dict[str, str]
 
+    @property
+    def main(self) -> str:
+        """The name of the metric that ranks."""
+        return next(iter(self.metrics))
+
     @classmethod
     def of(cls, metrics: Mapping[str, Metric], table: pl.DataFrame) -> Self:
         """The means of a `score_table`."""

@@ -46,7 +46,7 @@ class System(NamedTuple):
         return dict(self.run.row_scores.filter(*own).select("id", metric).iter_rows())
 
     def metric(self, asked: str | None) -> str:
-        name = asked or next(iter(self.scores.metrics))
+        name = asked or self.scores.main
         if self.scores.metrics.get(name) is None:
             raise InputError(
                 f"{self.name} has no score for {name!r}; it has {', '.join(self.scores.intervals)}"
@@ -104,7 +104,7 @@ def _paired(a: System, b: System, metric: str) -> dict[str, Any]:
 
 def moved(before: Run, now: Run, most: int = 5) -> pl.DataFrame:
     """The rows whose output changed, by how far their main score moved."""
-    metric = next(iter(next(iter(now.scores.values())).metrics))
+    metric = next(iter(now.scores.values())).main
     old = before.frame.select("dataset", "id", before="output", was=metric)
     rows = now.frame.join(old, on=["dataset", "id"]).filter(pl.col("before") != pl.col("output"))
     rows = rows.select("dataset", "id", "before", now="output", change=pl.col(metric) - pl.col("was"))

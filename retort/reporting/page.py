@@ -23,7 +23,7 @@ def run_data(run: Run) -> dict[str, Any]:
             dropped[candidate.dataset, candidate.id].append(
                 [candidate.step, candidate.output, candidate.problem]
             )
-    metric = next((name for scores in run.scores.values() for name in scores.metrics), "")
+    metric = next((scores.main for scores in run.scores.values()), "")
     return {
         "name": run.path.name,
         "metric": metric,
