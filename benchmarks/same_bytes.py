@@ -89,16 +89,18 @@ def measure(arguments):
         batch_size=23 if other else None,
         threads=1 if other else None,
     )
+    task = open_task("contrahate", {})
     if model == "student":
         name, program = str(arguments.bundle / "model"), retort.Bundle.open(arguments.bundle).program
     else:
-        name, program = TEACHER, Program.of(Library("contrahate", Path()).find("deny-stereotype/en")[0])
+        [template] = Library(task.name, task.prompts(), Path()).find("deny-stereotype/en")
+        name, program = TEACHER, Program.of(template, task)
     if arithmetic != "float32":  # plain decoding: the first greedy output, with no settling
         program = program.model_copy(update={"steps": program.steps[:1]})
     engine = open_engine(name, settings, Cache(None))
     engine.exact = arithmetic == "float32"
     job = Job(
-        open_task("contrahate", {}),
+        task,
         program,
         rows[::-1] if other else rows,
         pool,
@@ -107,7 +109,7 @@ def measure(arguments):
     )
     began, outputs = time.perf_counter(), {}
     for candidate in job.run():
-        outputs.setdefault(candidate.id, []).append(candidate.tokens)
+        outputs.setdefault(candidate.id, []).append([candidate.tokens, candidate.chosen])
     print(json.dumps(record | {"seconds": time.perf_counter() - began, "outputs": outputs}))
 
 

@@ -6,33 +6,49 @@ from typing import Any
 
 from harness.engines.weights import save_int8
 from harness.errors import blame
-from harness.prompting.program import Apply, Ask, Program
+from harness.prompting.program import GUARD, Apply, Ask, Program
 from harness.prompting.templates import Template
+from harness.selection.selector import SELECTOR, Selector
+from harness.tasks.base import Task
 
-# For the inputs that no greedy output fits: (samples, temperature), each round bolder than the last.
+SELECTION_TEMPERATURE = 0.7
+SELECTING = Apply(function="familiar"), Apply(function="join"), Apply(function="best")
+# For the inputs that no output fits so far: (samples, temperature), each round bolder than the last.
 SAMPLING_ROUNDS = ((4, 0.5), (16, 0.7), (44, 0.9))
 
 
-def save_student(model: Any, tokenizer: Any, path: Path) -> None:
+def save_student(model: Any, tokenizer: Any, selector: Selector | None, path: Path) -> None:
     with blame(f"cannot write {path}"):
         for part in (model.config, model.generation_config, tokenizer):
             part.save_pretrained(path)
         save_int8(model, path)
+        if selector:
+            selector.save(path / SELECTOR)
 
 
-def student_program(template: Template, strategies: Sequence[str], seed: int) -> Program:
-    """An output that fails the guards gives way to the next strategy's, and then to seeded samples."""
-    asks = [Ask(name=strategy, template=template.name, tag=strategy) for strategy in strategies]
-    asks += (
-        Ask(
-            name=f"samples at {temperature}",
-            template=template.name,
-            tag=strategies[0],
-            samples=samples,
-            temperature=temperature,
-            seed=seed + round,
-        )
-        for round, (samples, temperature) in enumerate(SAMPLING_ROUNDS)
-    )
-    steps = [step for ask in asks for step in (ask, Apply(function="guard"))]
-    return Program(steps=(*steps, Apply(function="first_fit")), sources=template.sources)
+def student_program(
+    template: Template, task: Task, strategies: Sequence[str], samples: int, seed: int, rounds: bool = True
+) -> Program:
+    """Where many outputs are right, each strategy offers its greedy one and `samples` more, and the selector
+    chooses. An input with no fit output gets further `rounds` of seeded samples."""
+    plain = Program.of(template, task)
+    *steps, main = plain.asks
+
+    def ask(**changes: Any) -> Ask:
+        return main.model_copy(update=changes)
+
+    if task.open_ended:
+        steps += [ask(name=tag, tag=tag, always=True) for tag in strategies]
+        sampling = {"samples": samples, "temperature": SELECTION_TEMPERATURE, "seed": seed, "always": True}
+        steps += [ask(name=f"{tag} samples", tag=tag, **sampling) for tag in strategies if samples]
+    else:
+        steps += [ask(name="greedy")]
+    program: list[Ask | Apply] = [*steps, GUARD]
+    settings = Template(main.template, plain.sources).settings
+    if rounds and not (settings.labels or settings.each):
+        tag = strategies[0] if task.open_ended else None
+        for number, (count, temperature) in enumerate(SAMPLING_ROUNDS, seed + 1):
+            name = f"samples at {temperature}"
+            program += [ask(name=name, tag=tag, samples=count, temperature=temperature, seed=number), GUARD]
+    choosing = SELECTING if task.open_ended else (Apply(function="first_fit"),)
+    return plain.model_copy(update={"steps": (*program, *choosing)})

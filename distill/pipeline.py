@@ -1,28 +1,35 @@
 """Teacher's outputs → corpus → student → bundle."""
 
 import shutil
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, get_args
 
 import torch
 
-from distill.corpus import Corpus, build_corpus
+from distill.corpus import Corpus, build_corpus, given_outputs
+from distill.lessons import lessons, reasons
 from distill.packing import save_student, student_program
-from distill.settings import DistillSettings
-from distill.training import History, Lesson, train
+from distill.settings import DistillSettings, Origin
+from distill.teaching import Teaching
+from distill.training import History, train
 from distill.vocabulary import extended_tokenizer, fit_embeddings
 from harness.engines.base import Engine
 from harness.engines.weights import load_model, use_threads
-from harness.errors import CheckFailed, InputError, some
+from harness.errors import CheckFailed, InputError
 from harness.example import Example
 from harness.files import digest
 from harness.metrics.scores import Scores
 from harness.progress import note, stage
 from harness.prompting.job import Job
+from harness.prompting.program import Program
 from harness.prompting.templates import Template
+from harness.selection.candidates import Sheet
+from harness.selection.selector import Selector
 from harness.store import folder
 from harness.store.bundles import MODEL, Bundle, BundleManifest, Training, student_engine
 from harness.store.cache import Cache
@@ -42,55 +49,56 @@ class Distillation:
     def __init__(
         self,
         bench: Workbench,
-        splits: Splits,
+        splits_of: Callable[[Task], Splits],
         teacher: Engine,
         templates: Sequence[Template],
         student_template: Template,
         settings: DistillSettings,
         limit: int | None,
     ) -> None:
-        self.bench, self.teacher, self.settings = bench, teacher, settings
-        self.engine_settings = teacher.settings
+        settings = settings.model_copy(
+            update={"learning_rate": settings.learning_rate or bench.task.learning_rate}
+        )
+        self.bench, self.task, self.teacher, self.settings = bench, bench.task, teacher, settings
+        self.seed, self.origins = teacher.settings.seed, list(settings.learn_from or get_args(Origin))
         self.settings_used = settings.model_dump(include=set(DistillSettings.model_fields) - {"student"})
+        self.settings_used |= {"seed": self.seed, "learn_from": self.origins}
         self.student = student_engine(settings.student, teacher.settings, bench.cache)
         if not self.student.codec.seq2seq:
             raise InputError(f"the student {settings.student} is not a seq2seq model")
 
         # The teacher answers an example once, in the variant that shows the most, for all the variants.
-        self.variants = bench.task.variants()
-        views = [Splits(variant, splits.data, splits.shots) for variant in self.variants]
-        self.dev = [view.held_out("dev") for view in views]
-        self.pool = pool = views[-1].training()
-        self.examples = pool[:limit]
-        keys = {example.key for example in self.examples}
-        self.train = [[row for row in view.training(quiet=True) if row.key in keys] for view in views]
-        if not self.examples:
-            raise InputError(f"found no training rows at {splits.data}: their split's name must hold 'train'")
-        if not any(example.references for example in self.dev[0]):
-            raise InputError(f"the dev split at {splits.data} has no references to choose a checkpoint by")
+        self.variants = self.task.variants()
+        views = [splits_of(variant) for variant in self.variants]
+        pool, data = views[-1].training(), views[-1].data
+        self.train = [view.training(quiet=True, everything=self.task.open_ended)[:limit] for view in views]
+        self.dev = [_sample(view.held_out("dev"), settings.dev_rows) for view in views]
+        if not pool:
+            raise InputError(f"found no training rows at {data}: their split's name must hold 'train'")
+        if not self.dev[0]:
+            raise InputError(f"the dev split at {data} has no references to choose a checkpoint by")
 
-        self.lesson_jobs, self.dev_jobs = (
-            [
-                bench.template_job(template, examples, pool, teacher, variant=self.variants[-1])
-                for template in templates
-                if template.own(examples)
-            ]
-            for examples in (self.examples, self.dev[-1])
+        self.teaching = Teaching(
+            bench, self.variants[-1], teacher, templates, self.train[-1], self.dev[-1], pool
         )
-        taught = {example.key for job in self.lesson_jobs for example in job.examples}
-        if untaught := [str(example) for example in self.examples if example.key not in taught]:
-            raise InputError(f"none of the teacher's templates applies to {some(untaught, 3)}")
-        self.strategies = list(dict.fromkeys(job.program.strategy for job in self.lesson_jobs))
-        self.program = student_program(student_template, self.strategies, self.engine_settings.seed)
-        self.student_template = student_template
+        given = (given_outputs(self.task, row, self.origins)[1] for row in self.train[-1])
+        counts = Counter(output.strategy for outputs in given for output in outputs)
+        self.strategies = list(dict.fromkeys([*self.teaching.strategies, *dict(counts.most_common())]))
+        arguments = student_template, self.task, self.strategies
+        self.program = student_program(*arguments, settings.samples, self.seed)
+        self.quick_program = student_program(*arguments, 0, self.seed, rounds=False)
+        self.plain_program = Program.of(student_template, self.task)
         self.recipe = digest(
-            self.settings_used,
-            self.engine_settings.seed,
-            self.student.checkpoint.digest,
-            [teacher.name, teacher.precision, teacher.checkpoint.files],
-            [job.program.sources for job in self.lesson_jobs],
-            self.program.sources,
+            [
+                self.settings_used,
+                self.task.stored_options(),
+                [each.signature for each in bench.metrics.values()],
+            ],
+            [self.student.checkpoint.digest, teacher.name, teacher.precision, teacher.checkpoint.files],
+            [teacher.settings.served_model, teacher.settings.served_revision],
+            [self.teaching.sources, self.program.sources, self.program.model_dump()],
             [[vars(row) for row in rows] for rows in (pool, *self.train, *self.dev)],
+            [self.task.written(row) for row in self.train[-1]],
         )
         self.work = bench.runs / ".training" / self.recipe[:16]
 
@@ -100,121 +108,123 @@ class Distillation:
             note(f"{out} is already made from this data and these settings")
             return Bundle.open(out)
         folder.check_free(out, force)
-        use_threads(self.engine_settings.threads)
+        use_threads(self.teacher.settings.threads)
         with stage("Checking"):
             self._rehearse(out, upcoming)
         with stage("The teacher's pass"):
-            corpus, scores = self._teach()
+            taught, scores = self.teaching.run(self.settings, "teacher" in self.origins)
+            corpus = self._corpus(taught)
+        note("\n".join(f"  {name}: {count}" for name, count in sorted(corpus.counts.items())))
+        if not corpus.targets:
+            raise CheckFailed("nothing is left to train on: no output or reference passes the guards")
         with stage("Training"):
             history = self._train(corpus)
+        if not history.best_epoch:
+            note("Training made the student no better on dev, so the bundle holds the untrained one.")
         with stage("Packing"):
             self._pack(out, force, corpus, history, scores)
         shutil.rmtree(self.work)
         return Bundle.open(out)
 
+    @cached_property
+    def _selector(self) -> Selector | None:
+        return (
+            Selector.fit(self.bench.embedder, self.task.text, self.train[-1])
+            if self.task.open_ended
+            else None
+        )
+
+    def _corpus(self, taught: Sequence[tuple[str, Sheet]]) -> Corpus:
+        metric, keep = self.bench.row_metric, self.settings.keep
+        return build_corpus(self.task, self.train[-1], taught, self.origins, metric, self._selector, keep)
+
     def _rehearse(self, out: Path, upcoming: Sequence[tuple[Task, list[Example]]]) -> None:
         """Do without the teacher all that follows it, but for the training, so that nothing fails late."""
-        references = {example.key: list(example.references) for example in self.examples}
-        model, _, engine = self._prepare(Corpus(references, {}))
+        for path in (self.work, out.absolute().parent):
+            path.mkdir(parents=True, exist_ok=True)
+        held = sum(file.stat().st_size for file in self.work.rglob("*"))  # by an earlier try
+        model, _, engine = self._prepare(self._corpus([]))
         weights = sum(parameter.nbytes for parameter in model.parameters())
-        # Two checkpoints with AdamW's two moments, while one replaces the other, and an int8 copy an epoch.
+        # Two checkpoints with AdamW's two moments, while one replaces the other, and a stored copy an epoch.
         for path, needed in (
-            (self.work, weights * (6 + self.settings.epochs / 4)),
+            (self.work, weights * (6 + self.settings.epochs / 2)),
             (out.absolute().parent, weights),
         ):
-            path.mkdir(parents=True, exist_ok=True)
-            held = sum(file.stat().st_size for file in self.work.rglob("*"))
             if (free := shutil.disk_usage(path).free + held) < needed:
                 raise InputError(
                     f"{path} has {free / 1e9:.1f} GB free, and distilling needs {needed / 1e9:.1f}"
                 )
         for variant, examples in (*zip(self.variants * 2, self.train + self.dev, strict=True), *upcoming):
-            self._student_job(variant, examples, engine)
-        self.bench.assess([row for row in self.dev[0] if row.references][:1], {})
-
-    def _teach(self) -> tuple[Corpus, dict[str, Scores]]:
-        try:
-            on_dev = [self.bench.run(job, self.pool) for job in self.dev_jobs]
-            lessons = [self.bench.run(job) for job in self.lesson_jobs]
-        finally:
-            self.teacher.close()
-        taught = [(run.manifest.program.strategy, each) for run in lessons for each in run.candidates]
-        guards, metric = self.bench.task.guards, self.bench.main_metric
-        corpus = build_corpus(self.examples, taught, guards, metric, self.settings.keep)
-        note("\n".join(f"  {name}: {count}" for name, count in sorted(corpus.counts.items())))
-        if not corpus.targets:
-            raise CheckFailed("nothing is left to train on: no output or reference passes the guards")
-        scores = {
-            f"teacher {run.manifest.name} {dataset}": each
-            for run in on_dev
-            for dataset, each in run.scores.items()
-        }
-        return corpus, scores
+            self._job(variant, self.program, examples, engine)
+        self.bench.assess(self.dev[0][:1], {})
 
     def _prepare(self, corpus: Corpus) -> tuple[Any, Any, Engine]:
         """The untrained student with its vocabulary extended: model, tokenizer, and an engine on them."""
-        targets = [target for each in corpus.targets.values() for target in each]
-        template = self.student_template
-        prompts = (
-            turn.content for rows in self.train for row in rows for turn in template.render(row, [])[0]
-        )
-        texts = [*prompts, *(target.text for target in targets)]
-        strategies = {*self.strategies, *(target.strategy for target in targets)}
-        tokenizer = extended_tokenizer(self.student.codec, texts, strategies)
+        extra = reasons(corpus, self.program.asks)
+        targets = [target for each in (*corpus.targets.values(), *extra.values()) for target in each]
+        texts = [target.text for target in targets]
+        for variant, rows in zip(self.variants, self.train, strict=True):
+            job = self._job(variant, self.plain_program, rows, self.student)
+            for prompter in job.prompters.values():
+                texts += prompter.settings.labels
+                texts += (prompt.text for row in rows for prompt in prompter.prompts(row, job.blanks(row)))
+        tags = {reason.strategy for each in extra.values() for reason in each}
+        if self.task.open_ended:
+            tags |= set(self.strategies)
+        tokenizer = extended_tokenizer(self.student.codec, texts, tags)
+        if self._selector:
+            self._selector = self._selector.knowing(target.text for target in targets)
         model = load_model(self.student.checkpoint.path)
         with torch.random.fork_rng():
-            torch.manual_seed(self.engine_settings.seed)
+            torch.manual_seed(self.seed)
             fit_embeddings(model, self.student.codec, tokenizer)
         return model, tokenizer, self._stored(model, tokenizer, 0)
 
     def _stored(self, model: Any, tokenizer: Any, epoch: int) -> Engine:
         """Quantising changes outputs, so it is always the stored int8 weights that are run."""
-        save_student(model, tokenizer, self.work / f"epoch{epoch}")
-        return self._engine(self.work / f"epoch{epoch}")
+        save_student(model, tokenizer, self._selector, self.work / f"epoch{epoch}")
+        return self._engine(epoch)
 
-    def _engine(self, model: Path) -> Engine:
-        return student_engine(str(model), self.engine_settings, Cache(None))
+    def _engine(self, epoch: int) -> Engine:
+        cache = self.bench.cache if self.bench.cache.path else Cache(self.work / "cache.sqlite")
+        here = self.teacher.settings.model_copy(update={"workers": None})  # the folder is this machine's
+        return student_engine(str(self.work / f"epoch{epoch}"), here, cache)
 
-    def _student_job(self, variant: Task, examples: Sequence[Example], engine: Engine) -> Job:
-        return Job(variant, self.program, examples, [], engine, self.bench.embedder)
+    def _job(self, variant: Task, program: Program, examples: Sequence[Example], engine: Engine) -> Job:
+        return Job(variant, program, examples, [], engine, self.bench.embedder)
 
     def _train(self, corpus: Corpus) -> History:
         model, tokenizer, engine = self._prepare(corpus)
-        codec, template = engine.codec, self.student_template.name
         views = [
-            self._student_job(*view, engine).prompts[template]
-            for view in zip(self.variants, self.train, strict=True)
+            self._job(v, self.program, rows, engine)
+            for v, rows in zip(self.variants, self.train, strict=True)
         ]
-        lessons = [
-            Lesson(
-                [view[key].tokens for view in views],
-                [(*codec.opening(text, strategy), codec.ends[0]) for text, strategy in targets],
-            )
-            for key, targets in corpus.targets.items()
-        ]
+        course = list(lessons(views, corpus, self.settings.teacher_weight))
 
-        def evaluate(epoch: int) -> float:
-            scores = self._dev_scores(self._stored(model, tokenizer, epoch)).values()
-            return fmean([s.metrics[s.main] or 0 for s in scores], [s.n for s in scores])
+        def evaluate(epoch: int) -> float | None:
+            """On the first variant, without sampling. An untrained student knows no strategy's tag."""
+            if not epoch and self.task.open_ended:
+                return None
+            scores = self._on_dev(0, self.quick_program, self._stored(model, tokenizer, epoch))[1].values()
+            return fmean([each.score for each in scores], [each.n for each in scores])
 
-        return train(
-            model, lessons, self.settings, self.engine_settings.seed, self.work / "checkpoint.pt", evaluate
-        )
+        return train(model, course, self.settings, self.seed, self.work / "checkpoint.pt", evaluate)
 
-    def _dev_scores(self, engine: Engine) -> dict[str, Scores]:
-        return {
-            f"bundle {variant.label} {dataset}": scores
-            for variant, examples in zip(self.variants, self.dev, strict=True)
-            for dataset, scores in self.bench.assess(
-                examples, chosen(self._student_job(variant, examples, engine).run())
-            ).scores.items()
-        }
+    def _on_dev(self, view: int, program: Program, engine: Engine) -> tuple[Program, dict[str, Scores]]:
+        """The program with its thresholds set, and its scores."""
+        job = self._job(self.variants[view], program, self.dev[view], engine)
+        self.bench.calibrate(job, job.examples, [])
+        by_dataset = self.bench.assess(job.examples, chosen(job.run())).scores
+        return job.program, {f"bundle {job.task.label} {name}": each for name, each in by_dataset.items()}
 
     def _pack(
         self, out: Path, force: bool, corpus: Corpus, history: History, scores: dict[str, Scores]
     ) -> None:
-        best = self.work / f"epoch{history.best_epoch}"
-        engine = self._engine(best)
+        engine = self._engine(history.best_epoch)
+        own: dict[str, Scores] = {}
+        for view in range(len(self.variants)):
+            program, found = self._on_dev(view, self.program, engine)
+            own |= found
         probes = [
             replace(example, id=f"{variant.label}-{example.id}", references=())
             for variant, examples in zip(self.variants, self.train, strict=True)
@@ -222,25 +232,33 @@ class Distillation:
             for example in [row for row in examples if row.dataset == dataset][:PROBES]
         ]
         manifest = BundleManifest(
-            task=self.bench.task.name,
-            options=self.bench.task.stored_options(),
-            program=self.program,
+            task=self.task.name,
+            options=self.task.stored_options(),
+            program=program,
             probes=probes,
-            probe_rows=self._student_job(self.bench.task, probes, engine).run(),
+            probe_rows=self._job(self.task, program, probes, engine).run(),
             environment=environment(),
             training=Training(
                 recipe=self.recipe,
                 teacher=self.teacher.checkpoint.name,
                 student=self.student.checkpoint.name,
-                settings=self.settings_used | {"seed": self.engine_settings.seed},
+                settings=self.settings_used,
                 corpus=dict(sorted(corpus.counts.items())),
                 losses=history.losses,
-                dev_by_epoch=history.dev,
+                untrained=history.dev[0],
+                dev_by_epoch=history.dev[1:],
                 epoch=history.best_epoch,
-                scores=scores | self._dev_scores(engine),
+                scores=own | scores,
             ),
         )
         with folder.sealing(out, force) as draft:
-            folder.copy(best, draft / MODEL)
-            folder.write_files(draft / folder.TEMPLATES, self.program.sources)
+            folder.copy(engine.checkpoint.path, draft / MODEL)
+            folder.write_files(draft / folder.TEMPLATES, program.sources)
             folder.write_manifest(draft, manifest)
+
+
+def _sample(examples: Sequence[Example], most: int) -> list[Example]:
+    """Of those with references, in their order."""
+    scored = [example for example in examples if example.references]
+    taken = set(sorted((example.key for example in scored), key=digest)[:most])
+    return [example for example in scored if example.key in taken]

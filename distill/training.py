@@ -9,11 +9,12 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from transformers.modeling_outputs import BaseModelOutput
 
+from distill.lessons import Lesson
 from distill.settings import DistillSettings
 from harness.engines.batch import padded
 from harness.engines.codec import Tokens
@@ -29,26 +30,19 @@ SORTED_STEPS = 8
 TARGETS_AT_A_TIME = 10
 
 
-class Lesson(NamedTuple):
-    prompts: list[Tokens]
-    """One input, as each of the task's variants shows it. Epochs take turns among them."""
-    targets: list[Tokens]
-    """Each from its strategy's tag to the end-of-text token."""
-
-
-Batch = list[tuple[Tokens, list[Tokens]]]
+Batch = list[tuple[Tokens, list[tuple[Tokens, float]]]]
 
 
 @dataclass
 class History:
     losses: list[float] = field(default_factory=list)
     """Of each step."""
-    dev: list[float] = field(default_factory=list)
-    """Of each epoch."""
+    dev: list[float | None] = field(default_factory=list)
+    """Before training, where that is measured, and after each epoch."""
 
     @property
     def best_epoch(self) -> int:
-        return self.dev.index(max(self.dev)) + 1
+        return self.dev.index(max(score for score in self.dev if score is not None))
 
 
 def train(
@@ -57,15 +51,17 @@ def train(
     settings: DistillSettings,
     seed: int,
     checkpoint: Path,
-    evaluate: Callable[[int], float],
+    evaluate: Callable[[int], float | None],
 ) -> History:
     """The model stays in eval mode: a few epochs need no dropout, and so no random state to restore."""
+    assert settings.learning_rate
     optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.0, fused=True)
     history = _restore(checkpoint, model, optimizer)
     per_epoch = math.ceil(len(lessons) / settings.inputs_per_step)
     total = per_epoch * settings.epochs
     saved = time.monotonic()
-    for epoch in range(len(history.dev), settings.epochs):
+    history.dev = history.dev or [evaluate(0)]
+    for epoch in range(len(history.dev) - 1, settings.epochs):
         done = len(history.losses) - epoch * per_epoch
         with bar(f"epoch {epoch + 1} of {settings.epochs}", per_epoch, done) as advance, _deterministic():
             for batch in _batches(lessons, settings.inputs_per_step, seed, epoch)[done:]:
@@ -101,12 +97,11 @@ def _step(model: Any, optimizer: torch.optim.Optimizer, batch: Batch, rate: floa
     """Each input is encoded once for all its targets."""
     prompts, mask = padded([prompt for prompt, _ in batch], model.device)
     encoded = model.get_encoder()(input_ids=prompts, attention_mask=mask).last_hidden_state
-    pairs = sorted(
-        ((t, row) for row, (_, targets) in enumerate(batch) for t in targets), key=lambda p: len(p[0])
-    )
+    pairs = [(target, weight, row) for row, (_, targets) in enumerate(batch) for target, weight in targets]
+    pairs.sort(key=lambda pair: len(pair[0]))
     losses = []
     for start in range(0, len(pairs), TARGETS_AT_A_TIME):
-        targets, owners = zip(*pairs[start : start + TARGETS_AT_A_TIME], strict=True)
+        targets, weights, owners = zip(*pairs[start : start + TARGETS_AT_A_TIME], strict=True)
         tokens, real = padded(targets, model.device)
         rows = torch.tensor(owners, device=model.device)
         logits = model(
@@ -116,10 +111,9 @@ def _step(model: Any, optimizer: torch.optim.Optimizer, batch: Batch, rate: floa
             use_cache=False,
         ).logits
         labels = tokens.masked_fill(real == 0, -100)[:, 1:]
-        losses.append(
-            torch.nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum")
-        )
-    loss = torch.stack(losses).sum() / sum(len(target) - 1 for target, _ in pairs)
+        each = torch.nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="none")
+        losses.append(each.view_as(labels).sum(1) @ torch.tensor(weights, device=model.device))
+    loss = torch.stack(losses).sum() / sum(weight * (len(target) - 1) for target, weight, _ in pairs)
     if not loss.isfinite():
         raise CheckFailed("training diverged: lower the learning rate")
     loss.backward()

@@ -8,7 +8,7 @@ Key = tuple[str, str]
 
 class Reference(NamedTuple):
     text: str
-    strategy: str
+    strategy: str = "default"
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,119 @@
 """Reading, hashing and atomically writing files."""
 
+import gzip
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib import resources
+from itertools import islice
 from pathlib import Path
+from typing import Any, TextIO
 
-from harness.errors import InputError
+from pydantic_core import from_json
+
+from harness.errors import InputError, blame
+from harness.limits import check_unpacked
 
 
-def read_text(path: Path) -> str:
+@contextmanager
+def reading(path: Path, encoding: str | None = None, newline: str | None = None) -> Iterator[TextIO]:
+    """A text file, or one that is packed as `.gz`."""
+    codec = "utf-8-sig" if encoding in (None, "utf-8") else encoding
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 (at byte {error.start}): save it again as UTF-8") from None
+        if path.suffix.lower() == ".gz":
+            _check_gzip(path)
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(
+            path, "rt", encoding=codec, newline=newline
+        ) as file:
+            yield file
+    except UnicodeError:
+        mend = "save it again as UTF-8, or if it is data, pass its encoding, such as --encoding cp1252"
+        raise InputError(f"{path} is not {encoding or 'UTF-8'}: {mend}") from None
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+
+
+def _check_gzip(path: Path) -> None:
+    size = 0
+    with blame(f"cannot read {path}"), gzip.open(path) as file:
+        while block := file.read(1 << 24):
+            check_unpacked(size := size + len(block), path)
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    with reading(path, encoding) as file:
+        return file.read()
+
+
+def opening(path: Path, encoding: str | None = None) -> str:
+    """The start of a file, to tell its kind by; empty for what is no text file."""
+    try:
+        with path.open(encoding=encoding or "utf-8", errors="replace") as file:
+            return file.read(1 << 16).lstrip("\ufeff")
+    except OSError:
+        return ""
+
+
+def read_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[str, str]]:
+    """Each line that is not blank, after its place. Only a line feed ends one: texts hold other breaks."""
+    with reading(path, encoding) as file:
+        for number, line in enumerate(file, 1):
+            if line.strip():
+                yield f"{path}, line {number}", line.removesuffix("\n")
+
+
+def parse_json(text: str, place: object) -> Any:
+    """The parser refuses nesting over 200 deep, and text that is no Unicode."""
+    with blame(f"{place} is not JSON"):
+        return from_json(text, cache_strings="keys")
+
+
+def first_record(path: Path, encoding: str | None = None) -> dict[str, Any]:
+    """The first line's object, if it holds a whole one."""
+    for _, line in islice(read_lines(path, encoding), 1):
+        try:
+            return record if isinstance(record := from_json(line), dict) else {}
+        except ValueError:
+            break
+    return {}
+
+
+def read_records(path: Path, encoding: str | None = None) -> Iterator[tuple[str, Any]]:
+    """The values of JSON Lines or of a JSON list, whatever the file is named, each after its place."""
+    if first_record(path, encoding):
+        yield from ((place, parse_json(line, place)) for place, line in read_lines(path, encoding))
+    elif isinstance(whole := parse_json(read_text(path, encoding), path), list):
+        yield from ((f"{path}, record {number}", value) for number, value in enumerate(whole, 1))
+    else:
+        yield str(path), whole
+
+
+def read_json(path: Path, encoding: str | None = None) -> Any:
+    """One value. A repeated key is refused, as it would hide a row."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(found := dict(pairs)) < len(pairs):
+            raise InputError(
+                f"{path} has the key {Counter(key for key, _ in pairs).most_common(1)[0][0]} twice"
+            )
+        return found
+
+    parse_json(text := read_text(path, encoding), path)
+    return json.loads(text, object_pairs_hook=unique)
+
+
+def packaged_rows(package: str, name: str) -> list[list[str]]:
+    """Of a tab-separated file that comes with Retort."""
+    return [
+        line.split("\t") for line in resources.files(package).joinpath(name).read_text("utf-8").splitlines()
+    ]
+
+
+def json_lines(records: Iterable[object]) -> str:
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
 
 
 def file_digest(path: Path) -> str:

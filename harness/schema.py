@@ -1,5 +1,6 @@
 """The base of every setting and stored record."""
 
+from itertools import islice
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -7,10 +8,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from harness.errors import InputError
 
 
-class Strict(BaseModel):
-    """Immutable, and refuses unknown keys."""
+class Record(BaseModel):
+    """A part of someone else's format: unknown keys are passed over, and an id may be a number."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, defer_build=True, coerce_numbers_to_str=True)
 
     @classmethod
     def parse(cls, values: Any, source: object) -> Self:
@@ -26,4 +27,10 @@ class Strict(BaseModel):
                 f"unknown key {key!r}" if kind == "extra_forbidden" else f"{key}: {message}".lstrip(": ")
                 for key, kind, message in problems
             )
-            raise InputError(f"{source}: {'; '.join(lines)}") from None
+            raise InputError(f"{source}: {'; '.join(islice(lines, 5))}") from None
+
+
+class Strict(Record):
+    """Immutable, and refuses unknown keys."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=False)

@@ -5,6 +5,8 @@ import re
 import unicodedata
 
 LINK_OR_HANDLE = re.compile(r"https?://\S*|\bwww\.\S+|(?<!\w)@\w+", re.IGNORECASE)
+UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han
+TERM = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+")
 
 
 def one_line(text: str) -> str:
@@ -21,3 +23,13 @@ def plain(text: str) -> str:
 def words(text: str) -> list[str]:
     """Words without case, punctuation, links or handles: what two copies of a post have in common."""
     return re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", plain(text)).casefold())
+
+
+def terms(text: str) -> list[str]:
+    """Like `words`, but a script without spaces gives a term for each character."""
+    return TERM.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+def sentences(text: str) -> list[str]:
+    """Pieces that join to give the text again."""
+    return [piece for piece in re.split(r"(?<=[.?!]\s)(?=\s*[^\sa-z])|(?<=[。？！\n])", text) if piece]

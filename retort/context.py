@@ -9,13 +9,16 @@ from harness.engines import open_engine
 from harness.engines.base import Engine
 from harness.errors import InputError
 from harness.example import Example
+from harness.prompting.job import Job
 from harness.prompting.library import Library
+from harness.prompting.program import Program
 from harness.prompting.templates import Template
+from harness.prompting.thresholds import thresholded
 from harness.store.bundles import Bundle
 from harness.store.cache import Cache
 from harness.tasks import open_task
-from harness.tasks.base import Task
-from harness.tasks.splits import Role, Splits
+from harness.tasks.base import Role, Task
+from harness.tasks.splits import Splits
 from harness.workbench import Workbench
 from retort.settings import PROJECT_FILE, Settings, find_project, read_project
 
@@ -33,7 +36,7 @@ class Context:
         self.settings = Settings.parse(own, self._source)
         self.cache = Cache.open(self.settings.cache)
         self._task_name, self._task_options = self.settings.task, values
-        self._splits: dict[Task, Splits] = {}
+        self._splits: dict[str, Splits] = {}
         self._teachers: dict[str, Engine] = {}
 
     def open_bundle(self, path: StrPath | None) -> Bundle:
@@ -63,9 +66,9 @@ class Context:
         task = variant or self.task
         if self.settings.data is None:
             raise InputError(f"no data is named: pass --data, or set `data` in {PROJECT_FILE}")
-        if task not in self._splits:
-            self._splits[task] = Splits(task, self.settings.data, self.settings.shots)
-        return self._splits[task]
+        if (key := task.model_dump_json()) not in self._splits:
+            self._splits[key] = Splits(task, self.settings.data, self.settings.shots)
+        return self._splits[key]
 
     def examples(self, role: Role = "dev", variant: Task | None = None) -> list[Example]:
         return self.splits(variant).examples(self.settings.split or role)
@@ -90,10 +93,25 @@ class Context:
         """The training rows that shots and baselines may use."""
         return self.splits().training(self.examples())
 
+    def job(self, template: Template, examples: Sequence[Example], engine: Engine | None = None) -> Job:
+        return self.bench.template_job(
+            template, examples, self.pool, engine or self.teacher(), self.settings.max_tokens
+        )
+
+    def calibrated(self, job: Job) -> Job:
+        self.bench.calibrate(job, self.dev(job.program), self.pool)
+        return job
+
+    def dev(self, program: Program) -> list[Example]:
+        """The rows that its thresholds are set on, if it has any."""
+        if not (thresholded(program, self.task) and self.splits().has("dev")):
+            return []
+        return Template(program.main.template, program.sources).own(self.splits().held_out("dev"))
+
     def templates(self, names: Sequence[StrPath]) -> list[Template]:
         if not names:
             raise InputError("name at least one template or strategy")
-        library = Library(self.task.name, self.folder)
+        library = Library(self.task.name, self.task.prompts(), self.folder)
         return [template for name in names for template in library.find(str(name))]
 
     def teacher(self, model: str | None = None) -> Engine:

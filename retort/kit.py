@@ -45,7 +45,13 @@ def write_kit(kit: Path) -> None:
     root = Path(__file__).parent.parent
     with zipfile.ZipFile(kit / "retort.pyz", "w") as archive:
         archive.writestr(zipfile.ZipInfo("__main__.py"), (root / "retort" / "__main__.py").read_bytes())
-        for file in sorted(file for package in PACKAGES for file in (root / package).rglob("*.py")):
+        files = (
+            file
+            for package in PACKAGES
+            for kind in ("*.py", "*.tsv")
+            for file in (root / package).rglob(kind)
+        )
+        for file in sorted(files):
             archive.writestr(zipfile.ZipInfo(file.relative_to(root).as_posix()), file.read_bytes())
 
 

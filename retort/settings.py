@@ -11,7 +11,8 @@ from distill.settings import DistillSettings
 from harness.engines.base import EngineSettings
 from harness.errors import InputError, blame
 from harness.files import read_text
-from harness.tasks.splits import Role
+from harness.tasks import task_class
+from harness.tasks.base import Role
 
 PROJECT_FILE = "retort.toml"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-360M-Instruct@a10cc1512eabd3dde888204e902eca88bddb4951"
@@ -54,12 +55,18 @@ def read_project(folder: Path) -> dict[str, Any]:
     """Its settings, with paths taken from its folder rather than the working directory."""
     with blame(str(folder / PROJECT_FILE)):
         values = {"runs": "runs"} | _spelled_alike(tomllib.loads(read_text(folder / PROJECT_FILE)))
-    for key, value in values.items():
-        if isinstance(value, str):
+    named = (*NAMES_OR_PATHS, *(task_class(str(values["task"])).local_options if "task" in values else ()))
+
+    def located(key: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [located(key, each) for each in value]
+        if isinstance(value, str) and key in (*PATHS, *named):
             path = folder / Path(value).expanduser()
-            if key in PATHS or (key in NAMES_OR_PATHS and path.is_dir()):
-                values[key] = str(path.resolve())
-    return values
+            if key in PATHS or path.exists() or ".py:" in value:  # FILE.py:FUNCTION
+                return str(path.resolve())
+        return value
+
+    return {key: located(key, value) for key, value in values.items()}
 
 
 def _spelled_alike(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -26,8 +26,13 @@ def own_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def real_data():
     if not SHARED.is_dir():
-        pytest.skip("needs the ContraHate data in ../shared/data/contrahate")
+        pytest.skip("needs the public data in ../shared/data")
     return SHARED
+
+
+@pytest.fixture
+def shared(real_data):
+    return real_data.parent
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parent.parent
 DEMO = ROOT / "examples/demo/data"
 SHARED = ROOT.parent / "shared/data/contrahate"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac"
-TINY_TRAINING = {"epochs": 6, "learning_rate": 4e-3, "inputs_per_step": 1}
+TINY_TRAINING = {"epochs": 6, "learning_rate": 4e-3, "inputs_per_step": 1, "samples": 1}
 CHAT = (
     "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
@@ -75,8 +75,7 @@ def tiny_teacher(folder, family="Llama", seed=0, **config):
     config = getattr(transformers, f"{family}Config")(
         **{"vocab_size": len(tokenizer), "bos_token_id": 1, "eos_token_id": 0, "pad_token_id": 0},
         **{"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "initializer_range": 0.3},
-        **{"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 2048},
-        **config,
+        **{"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 2048} | config,
     )
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)

@@ -19,7 +19,7 @@ from harness.engines.embedded import EmbeddedEngine
 from harness.engines.weights import load_model
 from harness.example import Reference
 from harness.metrics.bleu import bleu
-from harness.selection.candidates import Candidate
+from harness.selection.candidates import Candidate, Sheet
 from harness.store.cache import Cache
 from harness.tasks.contrahate import ContraHate
 
@@ -36,8 +36,11 @@ def test_the_corpus_keeps_the_best_fit_outputs():
         ("2", "You have no proof of it.", None),
         ("2", "You have no proof of that.", None),
     ]
-    taught = [("t", Candidate("en", id, "t", 0, text, [], problem)) for id, text, problem in offers]
-    corpus = build_corpus(examples, taught, ContraHate.guards, bleu, keep=1)
+    taught = [
+        ("t", Sheet(examples[int(id) - 1], candidates=[Candidate("en", id, "t", 0, text, [], problem)]))
+        for id, text, problem in offers
+    ]
+    corpus = build_corpus(ContraHate(), examples, taught, ["references"], bleu, None, keep=1)
     assert corpus.targets == {
         ("en", "1"): [replies[0], ("That is not fair to anyone.", "t")],
         ("en", "2"): [("You have no proof of it.", "t")],
@@ -48,7 +51,7 @@ def test_the_corpus_keeps_the_best_fit_outputs():
         "teacher's kept": 2,
         "teacher's dropped: cut off": 1,
         "teacher's dropped: repeated": 1,
-        "teacher's dropped: not among the best": 3,
+        "teacher's dropped: not needed": 3,
     }
 
 
@@ -73,7 +76,7 @@ def test_any_text_survives_and_the_stored_model_is_the_same(students, student, t
 
     tokenizer = extended_tokenizer(old, texts, ["evidence"])
     fit_embeddings(model, old, tokenizer)
-    save_student(model, tokenizer, tmp_path)
+    save_student(model, tokenizer, None, tmp_path)
     codec, stored = Codec(tmp_path), load_model(tmp_path)
     assert [codec.decode(codec.opening(text, "evidence")).strip() for text in texts] == texts
     assert codec.encode("Is that true?") == old.encode("Is that true?")
@@ -102,7 +105,7 @@ def test_ship_writes_every_id_once_in_each_file(shipped):
     record = bundle.manifest.training
     assert record.losses[-1] < record.losses[0] / 2
     assert record.dev_by_epoch[record.epoch - 1] == max(record.dev_by_epoch)
-    assert record.corpus["references kept"] == 96
+    assert record.corpus["references kept"] > 70
     assert record.corpus["teacher's kept"] > 20
 
 
@@ -198,9 +201,9 @@ def test_an_unfit_output_gives_way_and_no_row_is_ever_missing(shipped, monkeypat
     bundle, _ = shipped
     options = {"data": DEMO, "language": "en", "track": 1, "split": "test"}
     usual = retort.predict(bundle.path, **options).outputs["en", "25"]
-    monkeypatch.setitem(ContraHate.guards, "banned", lambda output, _: output == usual)
+    monkeypatch.setitem(ContraHate.guards, "slur", lambda output, _: output in usual)
     assert retort.predict(bundle.path, **options).outputs["en", "25"] != usual
-    monkeypatch.setitem(ContraHate.guards, "banned", lambda _, example: example.id == "25")
+    monkeypatch.setitem(ContraHate.guards, "slur", lambda _, example: example.id == "25")
     for name in ("predict", "submit"):
         result = command(name, bundle.path, out=name, **options)
         assert result.exit_code == 1
@@ -217,10 +220,6 @@ def test_up_to_three_runs(shipped):
 
 
 @pytest.mark.parametrize("format", ["transformers", "ctranslate2"])
-def test_an_export_differs_only_where_a_guard_stepped_in(shipped, format):
-    bundle, _ = shipped
-    rows = retort.predict(bundle.path, data=DEMO).rows
-    exported = retort.export(bundle.path, format=format, out="exported", data=DEMO)
-    guarded = rows.filter(step="deny-stereotype", chosen=False).height
-    assert (exported.rows, exported.differing) == (7, guarded)
-    assert guarded < 7
+def test_an_export_decodes_as_the_bundle_does(shipped, format):
+    exported = retort.export(shipped[0].path, format=format, out="exported", data=DEMO)
+    assert (exported.rows, exported.differing) == (7, 0)

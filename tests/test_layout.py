@@ -9,6 +9,10 @@ from typer.main import get_command
 from harness.tasks import TASKS
 from retort.cli import app
 
+NAMES = [
+    '"table"' if name == "table" else name.split("-")[0] for name in TASKS
+]  # "table" is a plain word too
+
 
 def sources(*packages):
     return [file for package in packages for file in (ROOT / package).rglob("*.py")]
@@ -26,11 +30,13 @@ def test_imports_go_one_way(package, above):
 def test_only_tasks_name_a_task():
     for file in sources("harness", "distill", "retort"):
         if ROOT / "harness/tasks" not in file.parents:
-            assert not any(name in file.read_text(encoding="utf-8").lower() for name in TASKS), file
+            text = file.read_text(encoding="utf-8").lower()
+            assert not any(name in text for name in NAMES), file
 
 
 def test_starting_imports_nothing_heavy():
-    code = "import sys, retort.cli; print({'torch', 'transformers', 'scipy'} & set(sys.modules))"
+    heavy = {"torch", "transformers", "scipy", "spacy", "sklearn"}
+    code = f"import sys, retort.cli; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

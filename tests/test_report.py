@@ -43,7 +43,7 @@ def test_the_page(options, data, visit):
     assert rows.count() == 1
     assert HOSTILE in rows.inner_text()
     page.click("text=Details")
-    assert page.text_content("pre") == retort.render("evidence/en", id="22", **options)[0].text
+    assert page.text_content("pre") == retort.render("evidence/en", example="22", **options)[0].text
     assert (page.title(), page.locator("img").count()) == ("Retort report", 0)
 
     page.fill("[name=search]", "")
@@ -60,7 +60,7 @@ def test_a_bundles_curves_and_description(shipped, visit):
     assert visit(retort.report(out="page.html")).locator("polyline").count() == 2
     description = retort.report(format="description", out="system.md").read_text()
     assert shipped[0].digest in description
-    assert "| references kept | 96 |" in description
+    assert f"| references kept | {shipped[0].manifest.training.corpus['references kept']} |" in description
 
 
 def test_tables_are_escaped_and_edits_are_not_overwritten(options):

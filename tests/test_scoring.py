@@ -94,7 +94,7 @@ def test_missing_rows_score_0_and_unknown_ones_nothing(data):
     found = json.loads(result.stdout)
     assert (found["n"], found["metrics"]["sbert"], found["metrics"]["bleu"]) == pytest.approx((4, 0.75, 0.75))
     assert "999" in result.stderr
-    assert "missing and score 0: 24" in result.stderr
+    assert "missing and count as wrong: 24" in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_missing_rows_score_0_and_unknown_ones_nothing(data):
         ("7,a\n", TASK, "no id in"),
         ("21,a\nstray line\n", TASK, "line 2"),
         ('21,"open\n22,b\n', TASK, "line 2"),
-        ('{"id": "21"}\n', TASK, "line 1"),
+        ('{"id": "21", "output": "a"}\n{"id": "22"}\n', TASK, "line 2"),
         ("21,a\n", {"task": "contrahate"}, "ids repeat across en and es"),
         ("25,a\n", TASK | {"split": "test"}, "no references"),
         ("21,a\n", TASK | {"word_vectors": "absent.txt"}, "absent.txt"),
@@ -138,6 +138,11 @@ def test_bad_predictions(data, text, options, message):
         ("That is wrong #BanThem", "link or tag"),
         ("Eso no es cierto, y lo sabes.", "wrong language"),
         ("=1+1 is a sum", "formula"),
+        ("That is not true, because", "unfinished"),
+        ("We need to stop the invasion and protect our country.", "sides"),
+        ("Immigrants are destroying our cities.", "sides"),
+        ("Do you have any proof that immigrants are destroying our cities?", None),
+        ("Do you have a source?", None),
     ],
 )
 def test_guards(output, problem):

@@ -81,7 +81,7 @@ def test_fixed_and_seeded_shots(options):
 
 
 def test_the_nearest_shot_comes_last(options):
-    assert prompt(with_shots("{choose: nearest, count: 2}"), options, id="23").shots[-1] in (
+    assert prompt(with_shots("{choose: nearest, count: 2}"), options, example="23").shots[-1] in (
         "7",
         "13",
     )  # the two about women
@@ -89,7 +89,7 @@ def test_the_nearest_shot_comes_last(options):
 
 def test_a_cluster_shares_its_shots(options):
     source = with_shots("{choose: cluster, clusters: 2, count: 3}")
-    chosen = {tuple(prompt(source, options, id=id).shots) for id in ("21", "22", "23", "24")}
+    chosen = {tuple(prompt(source, options, example=id).shots) for id in ("21", "22", "23", "24")}
     assert 1 <= len(chosen) <= 2
     assert all(len(shots) == 3 for shots in chosen)
 
@@ -102,7 +102,7 @@ def test_shots_are_of_the_templates_strategy(options):
 
 @pytest.mark.parametrize("settings", ["{choose: nearest, count: 19}", "{count: 19}", "{ids: [4, 5]}"])
 def test_an_example_is_never_its_own_shot(options, settings):
-    shots = prompt(with_shots(settings), options, split="train", id="5").shots
+    shots = prompt(with_shots(settings), options, split="train", example="5").shots
     assert "4" in shots
     assert "5" not in shots
 

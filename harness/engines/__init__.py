@@ -8,14 +8,17 @@ from harness.store.cache import Cache
 
 
 def open_engine(model: str, settings: EngineSettings, cache: Cache) -> Engine:
-    from harness.engines import embedded, vllm
+    checkpoint = resolve(model, cache, weights=settings.engine != "server")
+    parts = checkpoint, (codec := Codec(checkpoint.path)), settings, cache
+    if settings.engine == "server":
+        from harness.engines.server import ServerEngine
 
-    checkpoint = resolve(model, cache)
-    codec = Codec(checkpoint.path)
-    if settings.engine != "transformers":
-        obstacle = vllm.obstacle(codec)
-        if obstacle is None:
-            return vllm.VllmEngine(checkpoint, codec, settings, cache)
-        if settings.engine == "vllm":
-            raise InputError(f"vLLM cannot run {model}: {obstacle}")
-    return embedded.EmbeddedEngine(checkpoint, codec, settings, cache)
+        return ServerEngine(*parts)
+
+    from harness.engines import cluster, embedded, vllm
+
+    obstacle = "it is not asked for" if settings.engine == "transformers" else vllm.obstacle(codec)
+    if obstacle and settings.engine == "vllm":
+        raise InputError(f"vLLM cannot run {model}: {obstacle}")
+    engine = embedded.EmbeddedEngine(*parts) if obstacle else vllm.VllmEngine(*parts)
+    return cluster.ClusterEngine(engine) if settings.workers else engine

@@ -4,7 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -23,7 +23,7 @@ Precision = Literal["float32", "bfloat16"]
 
 
 class EngineSettings(Strict):
-    engine: Literal["auto", "vllm", "transformers"] = Field(
+    engine: Literal["auto", "vllm", "transformers", "server"] = Field(
         "auto", description="auto takes vLLM where it can run the model."
     )
     precision: Precision | None = Field(
@@ -33,6 +33,14 @@ class EngineSettings(Strict):
     threads: int | None = Field(None, gt=0, description="CPU threads; by default, one for each core.")
     seed: int = Field(0, ge=0, lt=2**32, description="Seeds vLLM, training and the student's sampling.")
     vllm_context: int = Field(4096, gt=0, description="The most tokens of prompt and output under vLLM.")
+    tensor_parallel: int = Field(1, gt=0, description="GPUs that vLLM spreads one model over.")
+    workers: int | None = Field(None, gt=0, description="Generate on Ray, with this many engines.")
+    # Never stored: verifying someone's run must not send a key to their server.
+    server: str = Field("http://127.0.0.1:8000/v1", exclude=True, description="Where --engine server asks.")
+    served_model: str | None = Field(None, description="The server's name for the model, if it has another.")
+    served_revision: str | None = Field(
+        None, description="Names the server's weights, so that its answers are cached."
+    )
 
 
 class Request(NamedTuple):
@@ -66,7 +74,7 @@ class Completion(NamedTuple):
 class Engine(ABC):
     """Weights load at the first request that the cache cannot answer."""
 
-    name: ClassVar[Literal["vllm", "transformers"]]
+    name: Literal["vllm", "transformers", "server"]
     precision: Precision
     promise: Promise
 
@@ -78,9 +86,12 @@ class Engine(ABC):
         self.window = codec.window
         self._automata: dict[str, Automaton] = {}
 
-    def generate(self, requests: Sequence[Request], decoding: Decoding, label: str = "") -> list[Completion]:
+    def generate(
+        self, requests: Sequence[Request], decoding: Decoding, label: str = ""
+    ) -> list[Completion | None]:
+        """None for a request that the engine gave up on, which is tried again the next time."""
         found = self._cached(label, requests, decoding, lambda missing: self._generate(missing, decoding))
-        return [Completion(tuple(tokens), finished) for tokens, finished in found]
+        return [each and Completion(tuple(each[0]), each[1]) for each in found]
 
     def score(self, requests: Sequence[Request], label: str = "") -> list[list[float]]:
         """The log-probability of each continuation of each request."""
@@ -100,7 +111,7 @@ class Engine(ABC):
 
     @cached_property
     def _identity(self) -> str:
-        machine = None if self.promise == "any machine" else environment()
+        machine = None if self.promise == "any machine" else [environment(), self.settings.tensor_parallel]
         return digest(self.name, self.precision, self.checkpoint.digest, self.codec.ends, machine)
 
     def _cached(
@@ -115,11 +126,11 @@ class Engine(ABC):
                 yield {position: json.dumps(value).encode() for position, value in batch.items()}
 
         keys = [self.key(request, decoding) for request in requests]
-        return [json.loads(value) for value in self.cache.fill(label, keys, requests, compute)]
+        return [json.loads(value or "null") for value in self.cache.fill(label, keys, requests, compute)]
 
     @abstractmethod
     def _generate(self, requests: list[Request], decoding: Decoding) -> Iterator[dict[int, Completion]]:
-        """Yield batches, in any order, keyed by position in `requests`."""
+        """Yield batches, in any order, keyed by position in `requests`. A failed request is left out."""
 
     @abstractmethod
     def _score(self, requests: list[Request]) -> Iterator[dict[int, list[float]]]: ...

@@ -12,6 +12,7 @@ from harness.store.cache import Cache
 # No code and no pickles are ever fetched or loaded.
 MODEL_FILES = ("*.json", "*.safetensors", "*.txt", "*.model", "*.jinja")
 OTHER_RUNTIMES = ("onnx/*", "openvino/*", "original/*", "consolidated*")
+INNER_FILES = ("*_Pooling/*.json", "*/*.safetensors")
 # These act on a result only through the prompt's tokens, which are hashed anyway.
 PROMPT_FILES = ("tokenizer_config.json", "chat_template.jinja", "special_tokens_map.json")
 
@@ -28,18 +29,18 @@ class Checkpoint:
         return digest({name: value for name, value in self.files.items() if name not in PROMPT_FILES})
 
 
-def resolve(model: str, cache: Cache) -> Checkpoint:
+def resolve(model: str, cache: Cache, weights: bool = True) -> Checkpoint:
     """Find a folder, or download `repository[@revision]` from the Hugging Face hub."""
     path = Path(model).expanduser().absolute()
     name = str(path)
     if not path.is_dir():
         repository, _, revision = model.partition("@")
         with blame(f"the model {model} is not a folder, and cannot be downloaded"):
-            path = _download(repository, revision or None)
+            path = _download(repository, revision or None, weights)
         name = f"{repository}@{path.name}"
-    if not any(path.glob("*.safetensors")):
+    if weights and not any(path.glob("*.safetensors")):
         raise InputError(f"the model {model} has no .safetensors weights; pickled weights are not loaded")
-    files = sorted(file for pattern in (*MODEL_FILES, "*_Pooling/*.json") for file in path.glob(pattern))
+    files = sorted(file for pattern in (*MODEL_FILES, *INNER_FILES) for file in path.glob(pattern))
     names = (file.relative_to(path).as_posix() for file in files)
     return Checkpoint(name, path, dict(zip(names, checksums(files, cache), strict=True)))
 
@@ -50,7 +51,7 @@ def checksums(files: list[Path], cache: Cache) -> list[str]:
     return [value.decode() for value in cache.fill("checksums", stamps, files, _hash_each, minor=True)]
 
 
-def _download(repository: str, revision: str | None) -> Path:
+def _download(repository: str, revision: str | None, weights: bool) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import tqdm
 
@@ -58,7 +59,7 @@ def _download(repository: str, revision: str | None) -> Path:
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             super().__init__(*args, **kwargs, delay=2)  # type: ignore[no-untyped-call]
 
-    wanted, unwanted = list(MODEL_FILES), list(OTHER_RUNTIMES)
+    wanted, unwanted = list(MODEL_FILES), [*OTHER_RUNTIMES, *["*.safetensors"] * (not weights)]
     return Path(
         snapshot_download(
             repository,

@@ -13,6 +13,8 @@ from harness.engines.codec import Codec
 
 class Automaton:
     def __init__(self, pattern: str, codec: Codec) -> None:
+        # SentencePiece starts a text with a space, which decoding drops again.
+        pattern = pattern if _is_byte_level(codec) else f" ?({pattern})"
         self._index = Index(pattern, Vocabulary(codec.ends[0], _spellings(codec)))
         self.start: int = self._index.get_initial_state()
         self._forbidden: dict[int, torch.Tensor] = {}
@@ -29,10 +31,14 @@ class Automaton:
         scores.masked_fill_(self._forbidden[state], -torch.inf)
 
 
+def _is_byte_level(codec: Codec) -> bool:
+    return isinstance(codec.tokenizer.backend_tokenizer.decoder, ByteLevel)
+
+
 def _spellings(codec: Codec) -> dict[bytes, list[int]]:
     """Tokens by their bytes, since one may hold only a part of a character."""
     tokenizer: Any = codec.tokenizer
-    byte_level = isinstance(tokenizer.backend_tokenizer.decoder, ByteLevel)
+    byte_level = _is_byte_level(codec)
     byte_of = {character: byte for byte, character in bytes_to_unicode().items()}
     unwritten = {*codec.controls, *codec.ends, *codec.suppressed}
     spellings: dict[bytes, list[int]] = {}

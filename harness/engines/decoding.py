@@ -11,7 +11,7 @@ from harness.engines.base import Completion, Decoding, Request
 from harness.engines.batch import Group, padded
 from harness.engines.codec import Codec
 from harness.engines.constraints import Automaton
-from harness.engines.exact import Float64, settle
+from harness.engines.exact import Float64, between_steps, settle
 
 # Dropping finished rows copies the batch's keys and values, so it waits until this share is idle.
 IDLE_SHARE = 1 / 8
@@ -99,7 +99,7 @@ class Decoder:
 
 @torch.inference_mode()
 def score(group: Group, requests: Sequence[Request], exact: bool) -> list[list[float]]:
-    """Log-probabilities of continuations; if `exact`, each request's are in their float64 order."""
+    """Log-probabilities of continuations; if `exact`, their order and their log-odds are float64's."""
     results = []
     for request, scores in zip(requests, _log_probabilities(group, requests), strict=True):
 
@@ -107,7 +107,9 @@ def score(group: Group, requests: Sequence[Request], exact: bool) -> list[list[f
             with Float64():
                 return _log_probabilities(group, [request], exact=True)[0]
 
-        if exact:
+        if exact and between_steps(scores):
+            scores = in_float64(0)
+        elif exact:
             settle(scores[None], in_float64, leaders=len(scores))
         results.append(scores.tolist())
     return results

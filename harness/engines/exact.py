@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from harness.engines.ranking import ranked
+from harness.engines.ranking import ODDS_STEPS, ranked
 
 # Well above the float32 error in a gap between logits: see docs/reproduce.md.
 NEAR_TIE = 1e-3
@@ -30,6 +30,14 @@ def settle(scores: Tensor, in_float64: Callable[[int], Tensor], leaders: int = 2
         scores[row] = exact
         columns[row] = torch.tensor(ranked(exact.cpu().numpy())[:leaders])
     return columns
+
+
+def between_steps(scores: Tensor) -> bool:
+    """Whether two log-probabilities are so placed that their log-odds could round either way."""
+    return (
+        len(scores) == 2
+        and abs(float(scores[0] - scores[1]) * ODDS_STEPS % 1 - 0.5) < NEAR_TIE * ODDS_STEPS / 2
+    )
 
 
 class Float64(TorchFunctionMode):

@@ -25,31 +25,45 @@ class Scores(Strict):
         """The name of the metric that ranks."""
         return next(iter(self.metrics))
 
+    @property
+    def score(self) -> float:
+        return self.metrics[self.main] or 0.0
+
     @classmethod
     def of(cls, metrics: Mapping[str, Metric], table: pl.DataFrame) -> Self:
         """The means of a `score_table`."""
         columns = {name: table[name].to_list() for name in metrics if name in table.columns}
         return cls(
             n=table.height,
-            metrics={name: fmean(columns[name]) if name in columns else None for name in metrics},
+            metrics={
+                name: round(fmean(columns[name]), 12) + 0.0 if name in columns else None for name in metrics
+            },
             intervals={name: interval(column) for name, column in columns.items()},
             signatures={name: metric.signature for name, metric in metrics.items()},
         )
 
 
-def row_scores(metric: Metric, outputs: Sequence[str], references: Sequence[Sequence[str]]) -> list[float]:
-    """An empty output scores 0, whatever the metric would make of it."""
+def row_scores(
+    metric: Metric, outputs: Sequence[str | None], references: Sequence[Sequence[str]]
+) -> list[float]:
+    """A missing output is wrong, whatever the metric would make of an empty one."""
     assert metric.rows
-    scores = metric.rows(outputs, references) if outputs else []
-    return [score if output.strip() else 0.0 for output, score in zip(outputs, scores, strict=True)]
+    given = {
+        place: output or ""
+        for place, output in enumerate(outputs)
+        if metric.pooled or (output is not None and (metric.blank_counts or output.strip()))
+    }
+    found = metric.rows(list(given.values()), [references[place] for place in given]) if given else []
+    scores = dict(zip(given, found, strict=True))
+    return [scores.get(place, 0.0) for place in range(len(outputs))]
 
 
 def score_table(
     metrics: Mapping[str, Metric], examples: Sequence[Example], outputs: Mapping[Key, str]
 ) -> pl.DataFrame:
-    """A row for each example that has references, and a column for each metric. A missing output scores 0."""
+    """A row for each example that has references, and a column for each metric."""
     scored = [example for example in examples if example.references]
-    texts = [outputs.get(example.key, "") for example in scored]
+    texts = [outputs.get(example.key) for example in scored]
     references = [example.answers for example in scored]
     keys = pl.DataFrame([row.key for row in scored], {"dataset": pl.String, "id": pl.String}, orient="row")
     return keys.with_columns(

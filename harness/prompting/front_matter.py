@@ -15,6 +15,7 @@ FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re
 # The stops in "U.S." and "3.5" end no sentence.
 ONE_SENTENCE = r'([^.?!\n]|[A-Z]\.[A-Z]\.?|[0-9]\.[0-9])*([^.?!\nA-Z]|[A-Z]\.?[A-Z])[.?!]"?'
 Text = Annotated[str, Field(min_length=1)]
+Variable = Annotated[str, Field(pattern=r"^[^\W\d]\w*$")]
 ShotChoice = Literal["random", "nearest", "cluster"]
 
 
@@ -31,6 +32,13 @@ class FrontMatter(Strict):
     description: str = ""
     instruction: str | None = Field(None, description="A variable of the template, which `tune` rewrites.")
     when: dict[str, str] = Field({}, description="The template answers only examples with these inputs.")
+    uses: dict[Variable, Text] = Field(
+        {}, description="Templates that run first, by the variable that each gives."
+    )
+    each: str | None = Field(None, description="A list: there is a prompt for each `item` of it.")
+    narrow: str | None = Field(
+        None, description="The variable to shorten, by retrieval, in too long a prompt."
+    )
     shots: Shots | None = None
     max_tokens: int = Field(128, gt=0)
     stop: tuple[Text, ...] = Field((), max_length=4)  # vLLM takes no more
@@ -42,10 +50,22 @@ class FrontMatter(Strict):
 
     @model_validator(mode="after")
     def _one_constraint(self) -> Self:
-        names = ("labels", "choice", "regex", "json_schema", "one_sentence", "stop")
-        if len(given := [name for name in names if getattr(self, name)]) > 1:
-            raise ValueError(f"give only one of {' and '.join(given)}")
+        if len(self.constraints) > 1:
+            raise ValueError(f"give only one of {' and '.join(self.constraints)}")
+        if self.scores_items and len(self.labels) != 2:
+            raise ValueError("with `each`, give two labels: the one for yes, then the one for no")
+        if taken := self.uses.keys() & {"output", "item", "shots"}:
+            raise ValueError(f"`uses` cannot give the variable {min(taken)}, which has another meaning")
         return self
+
+    @property
+    def constraints(self) -> list[str]:
+        names = ("labels", "choice", "regex", "json_schema", "one_sentence", "stop")
+        return [name for name in names if getattr(self, name)]
+
+    @property
+    def scores_items(self) -> bool:
+        return bool(self.each and self.labels)
 
     @property
     def pattern(self) -> str | None:

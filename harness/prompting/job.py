@@ -1,42 +1,27 @@
 """Running a program over examples."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from functools import cache, cached_property, partial
+from itertools import cycle, islice
 
 from harness.engines.base import Decoding, Engine, Request
-from harness.engines.codec import Codec, Tokens
+from harness.engines.codec import Tokens
 from harness.engines.embedder import Embedder
-from harness.engines.ranking import ranked
-from harness.errors import InputError, blame
-from harness.example import Example, Key
+from harness.engines.ranking import log_odds, ranked
+from harness.errors import InputError, blame, some
+from harness.example import Example
+from harness.progress import note
 from harness.prompting.program import Apply, Ask, Program
-from harness.prompting.shots import ShotPicker
+from harness.prompting.prompts import Prompt, Prompter, TooLong
 from harness.prompting.templates import Template
-from harness.selection.candidates import FUNCTIONS, Candidate
+from harness.selection.candidates import FAILED, FUNCTIONS, Candidate, Judge, Sheet
 from harness.selection.guards import CUT_OFF
+from harness.selection.selector import SELECTOR, Selector
 from harness.tasks.base import Task
+from harness.tasks.shapes import OUTPUT, Found
 
-
-class Prompt(NamedTuple):
-    text: str
-    opening: str
-    tokens: Tokens
-    shots: list[Example]
-
-    def __str__(self) -> str:
-        """All that the model reads, up to where it starts to write."""
-        return self.text + self.opening
-
-
-def _prompts(
-    template: Template, examples: Sequence[Example], picker: ShotPicker, codec: Codec
-) -> dict[Key, Prompt]:
-    prompts = {}
-    for example, shots in zip(examples, picker.pick(examples), strict=True):
-        turns, opening = template.render(example, [picker.variables(shot) for shot in shots])
-        text = codec.layout(turns)
-        prompts[example.key] = Prompt(text, opening, codec.prompt(text), shots)
-    return prompts
+# Bounds the memory that a step takes, where each example has many items.
+REQUESTS_AT_A_TIME = 8192
 
 
 class Job:
@@ -52,45 +37,64 @@ class Job:
         embedder: Embedder,
     ) -> None:
         self.task, self.program, self.examples, self.engine = task, program, list(examples), engine
-        self._templates = {step.template: Template(step.template, program.sources) for step in program.asks}
-        self._pickers = {
-            name: ShotPicker(template, pool, task.text_field, embedder)
-            for name, template in self._templates.items()
-        }
-        self.prompts = {
-            name: _prompts(self._templates[name], examples, picker, engine.codec)
-            for name, picker in self._pickers.items()
-        }
+        self._shape, self._cache = task.shape, embedder.cache
+        if unknown := [name for name in program.guards if name not in task.guards]:
+            raise InputError(f"this Retort lacks the guards {some(unknown)}: the program needs a newer one")
+        self._done: tuple[Program, list[Sheet]] | None = None
+        self.prompters: dict[str, Prompter] = {}
         for step in program.asks:
-            self._check(step)
+            if step.template not in self.prompters:
+                template = Template(step.template, program.sources)
+                self.prompters[step.template] = Prompter(
+                    step, template, task, examples, pool, engine, embedder
+                )
+            engine.codec.opening("", step.tag)
+            with blame(f"{step.template}: outlines cannot use its constraint"):
+                if pattern := self.decoding(step).pattern:
+                    engine.automaton(pattern)
+        for example in examples:
+            self._rehearse(example)
 
     @property
     def shots(self) -> list[Example]:
         """The training rows that it takes to build the prompts again."""
-        used = {row.key: row for picker in self._pickers.values() for row in picker.used.values()}
+        used = {key: row for each in self.prompters.values() for key, row in each.picker.used.items()}
         return [used[key] for key in sorted(used)]
 
     def run(self) -> list[Candidate]:
-        candidates: dict[Key, list[Candidate]] = {example.key: [] for example in self.examples}
+        return [candidate for sheet in self.sheets() for candidate in (*sheet.notes, *sheet.candidates)]
+
+    def sheets(self) -> list[Sheet]:
+        """The work on each example. It is done once, unless the program has been changed since."""
+        if self._done is None or self._done[0] != self.program:
+            self._done = self.program, self._work()
+        return self._done[1]
+
+    def _work(self) -> list[Sheet]:
+        sheets = [Sheet(example) for example in self.examples]
         for step in self.program.steps:
             if isinstance(step, Apply):
-                for example in self.examples:
-                    FUNCTIONS[step.function](candidates[example.key], example, self.task.guards)
+                FUNCTIONS[step.function](sheets, self._judge)
             else:
-                waiting = [key for key, found in candidates.items() if all(each.problem for each in found)]
-                for candidate in self._ask(step, waiting):
-                    candidates[candidate.dataset, candidate.id].append(candidate)
-        return [candidate for found in candidates.values() for candidate in found]
+                waiting = [each for each in sheets if not each.failed and (step.always or not each.fit)]
+                for chunk in self._chunks(step, waiting):
+                    self._ask(step, chunk)
+        for name, prompter in self.prompters.items():
+            if prompter.narrowed:
+                field, count = prompter.settings.narrow, len(prompter.narrowed)
+                note(
+                    f"{name}: {count} prompts were too long, and show only the best-matching part of {field}"
+                )
+        return sheets
 
     def decoding(self, step: Ask) -> Decoding:
-        settings = self._templates[step.template].settings
+        settings = self.prompters[step.template].settings
         limit = step.max_tokens or settings.max_tokens
         return Decoding(limit, settings.stop, settings.pattern, step.temperature, step.seed)
 
-    def requests(self, step: Ask, keys: list[Key]) -> list[Request]:
-        codec, prompts = self.engine.codec, self.prompts[step.template]
-        labels = self._templates[step.template].settings.labels
-        openings = {text: codec.opening(text, step.tag) for text in {prompts[key].opening for key in keys}}
+    def requests(self, step: Ask, prompts: Sequence[Prompt]) -> list[Request]:
+        codec, labels = self.engine.codec, self.prompters[step.template].settings.labels
+        openings = {text: codec.opening(text, step.tag) for text in {prompt.opening for prompt in prompts}}
         # The end-of-text token keeps a label from gaining by being the start of a longer one.
         continuations = {
             text: tuple((*codec.encode(f" {label}" if text else label), codec.ends[0]) for label in labels)
@@ -98,34 +102,86 @@ class Job:
         }
         return [
             Request(prompt.tokens, openings[prompt.opening], continuations[prompt.opening], candidate)
-            for prompt in map(prompts.__getitem__, keys)
             for candidate in range(step.samples)
+            for prompt in prompts
         ]
 
-    def _check(self, step: Ask) -> None:
-        with blame(f"{step.template}: outlines cannot use its constraint"):
-            decoding = self.decoding(step)
-            if decoding.pattern:
-                self.engine.automaton(decoding.pattern)
-        limit, window = decoding.max_tokens, self.engine.window
-        requests = self.requests(step.model_copy(update={"samples": 1}), [e.key for e in self.examples])
-        for example, request in zip(self.examples, requests, strict=True):
-            prompt = len(request.prompt)
-            output = len(request.opening) + max(map(len, request.continuations), default=limit)
-            if (max(prompt, output) if self.engine.codec.seq2seq else prompt + output) > window:
-                raise InputError(
-                    f"{step.template}, example {example}: {prompt} tokens of prompt and up to {output} of "
-                    f"output are too long for the {window} that {self.engine.checkpoint.name} takes "
-                    f"under {self.engine.name}"
-                )
+    def blanks(self, example: Example) -> Found:
+        """What the steps might give, for rendering later prompts before there are answers."""
+        found: dict[str, object] = {}
+        for step in self.program.asks:
+            prompter = self.prompters[step.template]
+            blank = 0.0 if prompter.settings.scores_items else "…"
+            found[step.gives] = [blank] * len(prompter.items(example)) if prompter.settings.each else blank
+        return found
 
-    def _ask(self, step: Ask, keys: list[Key]) -> Iterator[Candidate]:
-        requests = self.requests(step, keys)
-        labels = self._templates[step.template].settings.labels
-        answers = self._labels(step, requests, labels) if labels else self._texts(step, requests)
-        owners = (key for key in keys for _ in range(step.samples))
-        for key, request, (output, tokens, problem) in zip(owners, requests, answers, strict=True):
-            yield Candidate(*key, step.name, request.candidate, output, list(tokens), problem)
+    @cached_property
+    def _judge(self) -> Judge:
+        guards = {name: self.task.guards[name] for name in self.program.guards}
+        strategies = {step.name: step.tag for step in self.program.asks}
+        path = self.engine.checkpoint.path / SELECTOR
+        return Judge(guards, strategies, cache(partial(Selector.open, path, self.task.text, self._cache)))
+
+    def _rehearse(self, example: Example) -> None:
+        found = self.blanks(example)
+        for prompter in self.prompters.values():
+            prompter.prompts(example, found)
+        if OUTPUT in found:
+            self._shape.assemble(example, found)
+
+    def _chunks(self, step: Ask, sheets: list[Sheet]) -> Iterator[list[tuple[Sheet, list[Request]]]]:
+        chunk, size = [], 0
+        for sheet in sheets:
+            try:
+                requests = self.requests(
+                    step, self.prompters[step.template].prompts(sheet.example, sheet.found)
+                )
+            except TooLong as error:  # by what an earlier step wrote
+                note(str(error))
+                sheet.notes.append(Candidate(*sheet.example.key, step.name, 0, "", [], FAILED))
+                continue
+            chunk.append((sheet, requests))
+            if (size := size + len(requests)) >= REQUESTS_AT_A_TIME:
+                yield chunk
+                chunk, size = [], 0
+        if chunk:
+            yield chunk
+
+    def _ask(self, step: Ask, chunk: list[tuple[Sheet, list[Request]]]) -> None:
+        settings = self.prompters[step.template].settings
+        requests = [request for _, own in chunk for request in own]
+        if settings.scores_items:
+            odds = map(log_odds, self.engine.score(requests, step.name))
+            for sheet, own in chunk:
+                scores = list(islice(odds, len(own)))
+                value = [score - threshold for score, threshold in zip(scores, cycle(step.thresholds))]
+                self._give(
+                    step, sheet, value, Candidate(*sheet.example.key, step.name, 0, "", [], scores=scores)
+                )
+            return
+        answers = (
+            self._labels(step, requests, settings.labels) if settings.labels else self._texts(step, requests)
+        )
+        for sheet, own in chunk:
+            made = [
+                Candidate(*sheet.example.key, step.name, number, output, list(tokens), problem)
+                for number, (output, tokens, problem) in enumerate(islice(answers, len(own)))
+            ]
+            if settings.each:
+                sheet.notes += made
+                whole = Candidate(*sheet.example.key, step.name, len(made), "", [])
+                self._give(step, sheet, [candidate.output for candidate in made], whole)
+            else:
+                for candidate in made:
+                    self._give(step, sheet, candidate.output, candidate)
+
+    def _give(self, step: Ask, sheet: Sheet, value: object, candidate: Candidate) -> None:
+        sheet.found[step.gives] = value
+        if step.gives == OUTPUT and candidate.problem != FAILED:
+            candidate.output = self._shape.assemble(sheet.example, sheet.found)
+            sheet.candidates.append(candidate)
+        else:
+            sheet.notes.append(candidate)
 
     def _labels(
         self, step: Ask, requests: list[Request], labels: Sequence[str]
@@ -139,6 +195,9 @@ class Job:
         for request, completion in zip(
             requests, self.engine.generate(requests, decoding, step.name), strict=True
         ):
+            if completion is None:
+                yield "", (), FAILED
+                continue
             text = codec.decode(request.opening + completion.tokens)
             start = len(codec.decode(request.opening))
             end = min(

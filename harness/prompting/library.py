@@ -18,8 +18,9 @@ def built_in() -> Path:
 
 
 class Library:
-    def __init__(self, task: str, project: Path) -> None:
-        self._roots = [project / "prompts" / task, built_in() / task]
+    def __init__(self, task: str, own: Path, project: Path) -> None:
+        """`own` is the folder of the templates that come with the task."""
+        self._roots = [project / "prompts" / task, own]
 
     def find(self, name: str) -> list[Template]:
         """`name` is a file, a `strategy/name`, or a strategy. The project's hide the built-in ones."""

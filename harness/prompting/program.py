@@ -1,53 +1,96 @@
 """What runs is a program: plain data that lists steps."""
 
+from collections.abc import Iterator
 from typing import Literal, Self
 
 from pydantic import Field
 
+from harness.errors import InputError
 from harness.prompting.templates import Template, strategy_of
 from harness.schema import Strict
+from harness.tasks.base import Task
+from harness.tasks.shapes import OUTPUT
 
 
 class Ask(Strict):
-    """Adds candidates by generating or scoring, for each example that has no fit one yet."""
+    """Generates or scores with a template, for each example that has no fit output yet."""
 
     name: str
     template: str
+    gives: str = OUTPUT
+    """Any other variable is for later templates, and for the task to assemble the output from."""
+    always: bool = False
+    """Asks also where there is a fit output, to have more to select from."""
     tag: str | None = None
     """The strategy that a student is started on."""
     max_tokens: int | None = Field(None, gt=0)
     samples: int = Field(1, gt=0)
     temperature: float = Field(0.0, ge=0)
     seed: int = 0
+    thresholds: tuple[float, ...] = (0.0,)
+    """Taken off the scores of the template's items: one for all, or one for each."""
 
 
 class Apply(Strict):
     """Applies a pure function to each example's candidates."""
 
-    function: Literal["guard", "first", "first_fit"]
+    function: Literal["guard", "familiar", "first", "first_fit", "join", "best"]
+
+
+GUARD = Apply(function="guard")
 
 
 class Program(Strict):
     steps: tuple[Ask | Apply, ...]
+    guards: tuple[str, ...] = ()
+    """The names of those of the task's guards that it applies."""
     sources: dict[str, str] = Field({}, exclude=True)
     """The text of every template, which is stored as files beside the manifest."""
 
     @classmethod
-    def of(cls, template: Template, max_tokens: int | None = None) -> Self:
-        """One template's output, with its faults marked but kept."""
-        ask = Ask(name=template.name.removesuffix(".jinja"), template=template.name, max_tokens=max_tokens)
-        return cls(steps=(ask, Apply(function="guard"), Apply(function="first")), sources=template.sources)
+    def of(cls, template: Template, task: Task, max_tokens: int | None = None) -> Self:
+        """A template's output, after those of the templates that it uses. Faults are marked but kept."""
+        if (constraint := task.shape.constraint()) and not template.settings.constraints:
+            template = template.changed(**constraint)
+        asks = {ask.gives: ask for ask in _asks(template, OUTPUT, ())}
+        asks[OUTPUT] = asks[OUTPUT].model_copy(update={"max_tokens": max_tokens})
+        steps = (*asks.values(), GUARD, Apply(function="first"))
+        return cls(steps=steps, guards=tuple(task.guards), sources=template.sources)
 
     @property
     def asks(self) -> list[Ask]:
         return [step for step in self.steps if isinstance(step, Ask)]
 
     @property
+    def main(self) -> Ask:
+        """The first step that gives an output."""
+        return next(step for step in self.asks if step.gives == OUTPUT)
+
+    @property
     def strategy(self) -> str:
         """The one that it tries first."""
-        return self.asks[0].tag or strategy_of(self.asks[0].template)
+        return self.main.tag or strategy_of(self.main.template)
 
     def starting_with(self, tag: str) -> Self:
         """The same program, which first tries the strategy `tag`."""
-        first = self.asks[0].model_copy(update={"name": f"asked {tag}", "tag": tag})
-        return self.model_copy(update={"steps": (first, Apply(function="guard"), *self.steps)})
+        first = self.main.model_copy(update={"name": f"asked {tag}", "tag": tag})
+        at = self.steps.index(self.main)
+        return self.model_copy(update={"steps": (*self.steps[:at], first, GUARD, *self.steps[at:])})
+
+    def with_thresholds(self, by_variable: dict[str, tuple[float, ...]]) -> Self:
+        steps = (
+            step.model_copy(update={"thresholds": by_variable[step.gives]})
+            if isinstance(step, Ask) and step.gives in by_variable
+            else step
+            for step in self.steps
+        )
+        return self.model_copy(update={"steps": tuple(steps)})
+
+
+def _asks(template: Template, gives: str, users: tuple[str, ...]) -> Iterator[Ask]:
+    if template.name in users:
+        raise InputError(f"{template.name} uses itself, by way of {users[-1]}")
+    for variable, used in template.used.items():
+        yield from _asks(used, variable, (*users, template.name))
+    name = template.name.removesuffix(".jinja") if gives == OUTPUT else gives
+    yield Ask(name=name, template=template.name, gives=gives)

@@ -4,9 +4,8 @@ Each way of choosing takes the first few of an order that does not depend on whi
 A run can therefore store only the shots that it used, and still choose them again.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, repeat
-from typing import Any
 
 from harness.engines.embedder import Embedder
 from harness.engines.ranking import ranked
@@ -20,8 +19,10 @@ from harness.text import plain, words
 
 
 class ShotPicker:
-    def __init__(self, template: Template, pool: Sequence[Example], field: str, embedder: Embedder) -> None:
-        self._name, self._field, self._embedder = template.name, field, embedder
+    def __init__(
+        self, template: Template, pool: Sequence[Example], text: Callable[[Example], str], embedder: Embedder
+    ) -> None:
+        self._name, self._text, self._embedder = template.name, text, embedder
         self._settings = template.settings.shots or Shots(count=0)
         self._strategy = self._settings.strategy or template.strategy
         self._pool = sorted((row for row in pool if row.references), key=lambda row: row.key)
@@ -37,10 +38,10 @@ class ShotPicker:
             pool = [row for row in self._pool if row.dataset == dataset]
             if not pool:
                 raise InputError(f"{self._name} needs shots: pass --shots a training split with references")
-            texts = {row.key: words(row.input[self._field]) for row in pool}
+            texts = {row.key: words(self._text(row)) for row in pool}
             count = len(self._settings.ids) or self._settings.count
             for example, order in zip(asking, self._orders(asking, pool), strict=True):
-                own = words(example.input[self._field])
+                own = words(self._text(example))
                 shots = list(islice((row for row in order if texts[row.key] != own), count))
                 if len(shots) < count and not self._settings.ids:
                     raise InputError(f"{self._name} needs {count} shots, but {example} has only {len(shots)}")
@@ -49,10 +50,9 @@ class ShotPicker:
                 self.used |= {shot.key: shot for shot in shots}
         return [picked[example.key] for example in examples]
 
-    def variables(self, shot: Example) -> dict[str, Any]:
-        """What a template sees of a shot."""
-        reply = self._own_reply(shot) or shot.references[0]
-        return {**shot.input, "output": reply.text, "strategy": reply.strategy}
+    def reference(self, shot: Example) -> Reference:
+        """The one that the prompt shows."""
+        return self._own_reply(shot) or shot.references[0]
 
     @property
     def _by_embedding(self) -> bool:
@@ -83,4 +83,4 @@ class ShotPicker:
         return sorted(rows, key=lambda row: self._own_reply(row) is None)
 
     def _vectors(self, rows: list[Example]) -> Vectors:
-        return self._embedder([plain(row.input[self._field]) for row in rows])
+        return self._embedder([plain(self._text(row)) for row in rows])

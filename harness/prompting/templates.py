@@ -1,20 +1,22 @@
 """Rendering a Jinja template into chat turns."""
 
+import json
 import secrets
 import traceback
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
-from jinja2 import FunctionLoader, StrictUndefined, TemplateSyntaxError, meta, nodes
+from jinja2 import TemplateSyntaxError, meta, nodes
 from jinja2.ext import Extension
 from jinja2.parser import Parser
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from harness.engines.codec import Turn
 from harness.errors import InputError
 from harness.example import Example
 from harness.prompting import front_matter
+from harness.prompting.sandbox import Sandbox
 from harness.text import plain
 
 # Unknown to the data, which therefore cannot start a turn.
@@ -29,20 +31,12 @@ class TurnTags(Extension):
         return nodes.Output([nodes.TemplateData(f"{MARK}{tag.value}{MARK}")], lineno=tag.lineno)
 
 
-def _environment(sources: Mapping[str, str]) -> ImmutableSandboxedEnvironment:
-    def load(name: str) -> tuple[str, str, None] | None:
-        return (front_matter.split(sources[name], name)[1], name, None) if name in sources else None
+def _environment(sources: Mapping[str, str]) -> Sandbox:
+    def source_of(name: str) -> str | None:
+        return front_matter.split(sources[name], name)[1] if name in sources else None
 
-    environment = ImmutableSandboxedEnvironment(
-        loader=FunctionLoader(load),
-        undefined=StrictUndefined,
-        extensions=[TurnTags],
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["plain"] = plain
-    # A prompt must be the same each time.
-    del environment.filters["random"], environment.globals["lipsum"]
+    environment = Sandbox(source_of, [TurnTags])
+    environment.filters |= {"plain": plain, "json": lambda value: json.dumps(value, ensure_ascii=False)}
     return environment
 
 
@@ -51,24 +45,34 @@ def strategy_of(name: str) -> str:
 
 
 def included(name: str, source: str) -> list[str]:
-    """The names of the templates that this one includes, imports or extends."""
+    """The names of the templates that this one includes, imports, extends or uses."""
+    settings, body = front_matter.split(source, name)
     try:
-        tree = _environment({}).parse(front_matter.split(source, name)[1])
+        tree = _environment({}).parse(body)
     except TemplateSyntaxError as error:
         raise InputError(f"{name}, line {error.lineno}: {error.message}") from None
+    except RecursionError:
+        raise InputError(f"{name} is nested too deeply") from None
     names = list(meta.find_referenced_templates(tree))
     if None in names:
         raise InputError(f"{name}: an included template's name must be written out, in quotes")
-    return list(filter(None, names))
+    return [*filter(None, names), *settings.uses.values()]
 
 
 class Template:
     def __init__(self, name: str, sources: Mapping[str, str]) -> None:
         """`sources` holds its text and that of all that it includes: rendering never reads a file."""
+        if name not in sources:
+            raise InputError(f"the template {name} is missing")
         self.name, self.sources = name, dict(sources)
         self.strategy = strategy_of(name)
         self.settings = front_matter.split(sources[name], name)[0]
         self._environment = _environment(sources)
+
+    @cached_property
+    def used(self) -> dict[str, "Template"]:
+        """By the variable that each gives."""
+        return {variable: Template(name, self.sources) for variable, name in self.settings.uses.items()}
 
     def own(self, examples: Iterable[Example]) -> list[Example]:
         """Those that it applies to."""
@@ -79,17 +83,19 @@ class Template:
         source = front_matter.rewrite(self.sources[self.name], self.name, settings)
         return Template(self.name, self.sources | {self.name: source})
 
-    def render(self, example: Example, shots: list[dict[str, Any]]) -> tuple[list[Turn], str]:
+    def render(self, example: Example, variables: Mapping[str, Any]) -> tuple[list[Turn], str]:
         """The turns, and the opening that a last assistant turn gives to the reply."""
         given = {"instruction": self.settings.instruction} if self.settings.instruction else {}
-        variables = {**example.input, **given, "shots": shots}
+        variables = {**variables, **given}
         try:
-            text = self._environment.get_template(self.name).render(variables)
+            text = self._environment.render(self.name, variables)
         except Exception as error:
             frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in self.sources]
             place = f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else self.name
             names = ", ".join(variables)
-            raise InputError(f"{place}: {error} (for example {example}, which has {names})") from None
+            raise InputError(
+                f"{place}: {str(error) or type(error).__name__} (for example {example}, which has {names})"
+            ) from None
         parts = ["user", *text.split(MARK)]
         turns = [Turn(role, body.strip()) for role, body in zip(parts[::2], parts[1::2], strict=True)]
         turns = turns if turns[0].content else turns[1:]

@@ -21,6 +21,10 @@ def _runs(tokens: list[str], length: int) -> list[tuple[str, ...]]:
     return [tuple(tokens[start : start + length]) for start in range(len(tokens) - length + 1)]
 
 
+def blank(output: str, _: Example) -> bool:
+    return not output.strip()
+
+
 def empty(output: str, _: Example) -> bool:
     return not words(output)
 
@@ -35,17 +39,13 @@ def looping(output: str, _: Example) -> bool:
     )
 
 
-def echo_of(field: str) -> Guard:
-    """Over half of the output's word trigrams are from the input, or all of the input is in the output."""
-
-    def is_echo(output: str, example: Example) -> bool:
-        said, given = words(output), words(example.input[field])
-        length = min(3, len(said))
-        source, runs = set(_runs(given, length)), _runs(said, length)
-        whole = len(given) >= 3 and tuple(given) in _runs(said, len(given))
-        return whole or 2 * sum(run in source for run in runs) > len(runs)
-
-    return is_echo
+def echoes(output: str, text: str) -> bool:
+    """Over half of the output's word trigrams are from the text, or all of the text is in the output."""
+    said, given = words(output), words(text)
+    length = min(3, len(said))
+    source, runs = set(_runs(given, length)), _runs(said, length)
+    whole = len(given) >= 3 and tuple(given) in _runs(said, len(given))
+    return whole or 2 * sum(run in source for run in runs) > len(runs)
 
 
 def restatement_of(field: str) -> Guard:
@@ -57,6 +57,10 @@ def restatement_of(field: str) -> Guard:
         return "?" not in output and len(longer) > 2 and 4 * len(longer & given) >= 3 * len(longer)
 
     return restates
+
+
+def unfinished(output: str, _: Example) -> bool:
+    return not re.search(r"[.?!…][\"'”’»)]*$", output)
 
 
 def link_or_tag(output: str, _: Example) -> bool:

@@ -14,7 +14,7 @@ from harness.prompting.library import built_in
 from harness.prompting.program import Ask, Program
 from harness.prompting.shots import ShotPicker
 from harness.prompting.templates import Template
-from harness.selection.guards import first_problem
+from harness.selection.guards import echoes
 from harness.workbench import Workbench
 
 REWRITE = "_rewrite_instruction.jinja"
@@ -63,7 +63,7 @@ class Tuner:
             "strategy": strategy,
         }
         picker = ShotPicker(
-            template.changed(shots=draw), self.pool, self.bench.task.text_field, self.bench.embedder
+            template.changed(shots=draw), self.pool, self.bench.task.text, self.bench.embedder
         )
         return template.changed(
             shots={"ids": [shot.id for shot in picker.pick(self.rows[:1])[0]], "strategy": strategy}
@@ -78,7 +78,7 @@ class Tuner:
         task = self.bench.task
         worst = [
             {
-                "input": self.rows[n].input[task.text_field],
+                "input": task.text(self.rows[n]),
                 "output": results[n][0],
                 "reference": self.rows[n].answers[0],
             }
@@ -86,9 +86,11 @@ class Tuner:
         ]
         question = Example("tuning", str(attempt), {"current": template.settings.instruction, "rows": worst})
         sources = {REWRITE: read_text(built_in() / REWRITE)}
-        program = Program(steps=(Ask(name="rewriting", template=REWRITE),), sources=sources)
+        program = Program(
+            steps=(Ask(name="rewriting", template=REWRITE, gives="instruction"),), sources=sources
+        )
         [answer] = Job(task, program, [question], [], self.engine, self.bench.embedder).run()
-        # An instruction that copies an input, or fails another guard, has no place in a template.
-        if answer.problem or any(first_problem(task.guards, answer.output, self.rows[n]) for n in places):
+        # An instruction that copies an input has no place in a template.
+        if answer.problem or not answer.output or any(echoes(answer.output, row["input"]) for row in worst):
             return None
         return template.changed(instruction=answer.output)

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from harness.engines import open_engine
 from harness.engines.base import Engine, EngineSettings
 from harness.engines.checkpoint import resolve
+from harness.errors import InputError
 from harness.example import Example
 from harness.metrics.scores import Scores
 from harness.prompting.program import Program
@@ -14,6 +15,7 @@ from harness.schema import Strict
 from harness.selection.candidates import Candidate
 from harness.store import folder
 from harness.store.cache import Cache
+from harness.tasks import task_class
 
 MODEL = "model"
 
@@ -27,10 +29,12 @@ class Training(Strict):
     corpus: dict[str, int]
     """How many texts were kept, and how many dropped for each reason."""
     losses: list[float]
+    untrained: float | None
+    """The main dev score before training."""
     dev_by_epoch: list[float]
     epoch: int
     scores: dict[str, Scores]
-    """On dev, of the teacher's templates and of this bundle."""
+    """On dev, of this bundle, the teacher's templates and the baselines."""
 
 
 class BundleManifest(folder.Manifest):
@@ -54,7 +58,11 @@ class Bundle:
         """Refuses a damaged one, whose outputs would look as good as any."""
         values = folder.read_manifest(path, "bundle")
         folder.check_intact(path)
-        return cls(path, BundleManifest.parse(values, path / folder.MANIFEST))
+        manifest = BundleManifest.parse(values, path / folder.MANIFEST)
+        # These may name a file or a function, and Retort never stores them.
+        if local := manifest.options.keys() & task_class(manifest.task).local_options:
+            raise InputError(f"{path} sets the option {min(local)}, which is for its user to set")
+        return cls(path, manifest)
 
     @property
     def digest(self) -> str:
@@ -73,5 +81,7 @@ class Bundle:
 
 def student_engine(model: str, settings: EngineSettings, cache: Cache) -> Engine:
     """Whatever runs the teacher, a student is decoded exactly."""
-    exact = EngineSettings(engine="transformers", batch_size=settings.batch_size, threads=settings.threads)
+    exact = EngineSettings(
+        engine="transformers", **settings.model_dump(include={"batch_size", "threads", "workers"})
+    )
     return open_engine(model, exact, cache)

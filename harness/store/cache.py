@@ -36,7 +36,7 @@ class Cache:
         """The value of each key, computing only the missing items, each once.
 
         `compute` yields batches of {position in its argument: value}. Each batch is committed as it
-        comes, which is all that resuming needs.
+        comes, which is all that resuming needs. An item that it leaves out has an empty value.
         """
         wanted = dict(zip(keys, items, strict=True))
         subject = f"cannot use the cache {self.path}"
@@ -55,7 +55,11 @@ class Cache:
                             database.executemany("INSERT OR IGNORE INTO results VALUES (?, ?)", fresh.items())
                         values |= fresh
                         advance(len(fresh))
-        return [values[key] for key in keys]
+        return [values.get(key, b"") for key in keys]
+
+    def forget(self, keys: Iterable[str]) -> None:
+        with blame(f"cannot use the cache {self.path}"), closing(self._connect()) as database, database:
+            database.executemany("DELETE FROM results WHERE key = ?", zip(keys))
 
     def _connect(self) -> sqlite3.Connection:
         if self.path:

@@ -116,9 +116,8 @@ def damage(folder: Path) -> list[str]:
             problems.append(f"{folder / name} is damaged or was edited")
     # Notes at the top do no harm, but a file among the model's or the templates could be loaded.
     inner = {Path(name).parent for name in sealed} - {Path()}
-    return problems + [
-        f"{folder / n} was added" for n in files if n not in sealed and Path(n).parent in inner
-    ]
+    problems += [f"{folder / n} was added" for n in files if n not in sealed and Path(n).parent in inner]
+    return problems + [f"{path} is a link" for path in sorted(folder.rglob("*")) if path.is_symlink()]
 
 
 def check_intact(folder: Path) -> None:

@@ -4,7 +4,8 @@ import json
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Any, Literal, NamedTuple, Self
@@ -19,9 +20,10 @@ from harness.metrics.scores import Scores
 from harness.prompting.job import Job
 from harness.prompting.program import Program
 from harness.schema import Strict
-from harness.selection.candidates import Candidate
+from harness.selection.candidates import FAILED, Candidate
 from harness.store import folder
 from harness.store.environment import environment
+from harness.tasks import open_task
 
 ROWS, EXAMPLES, SHOTS = "rows.parquet", "examples.parquet", "shots.parquet"
 PROMPTS, SCORES = "prompts.parquet", "scores.parquet"
@@ -35,6 +37,7 @@ ROW_SCHEMA: dict[str, Any] = {
     "tokens": pl.List(pl.Int32),
     "problem": pl.String,
     "chosen": pl.Boolean,
+    "scores": pl.List(pl.Float64),
 }
 EXAMPLE_SCHEMA: dict[str, Any] = {
     **dict.fromkeys(("dataset", "id", "input"), pl.String),
@@ -121,6 +124,16 @@ class Run:
         return chosen(self.candidates)
 
     @property
+    def values(self) -> dict[Key, Any]:
+        """The outputs, with structured ones parsed. One that does not have the task's shape is absent."""
+        shape, values = open_task(self.manifest.task, self.manifest.options).shape, {}
+        for key, output in self.outputs.items():
+            with suppress(ValueError):
+                shape.text(value := shape.value(output))
+                values[key] = value
+        return values
+
+    @property
     def scores(self) -> dict[str, Scores]:
         return self.manifest.scores
 
@@ -131,7 +144,7 @@ class Run:
 
     @property
     def unanswered(self) -> list[Example]:
-        outputs = self.outputs
+        outputs = self.values
         return [example for example in self.examples if example.key not in outputs]
 
     @property
@@ -166,11 +179,12 @@ def chosen(candidates: Sequence[Candidate]) -> dict[Key, str]:
 
 
 def find_run(runs: Path, recipe: str) -> Run | None:
-    """The run that was already made for this very request."""
+    """The run that was already made for this very request, unless a row of it failed."""
     for path in sorted(runs.glob(f"*-{recipe[:6]}*")):
-        if (made := folder.intact_manifest(path, "run")) and made["recipe"] == recipe:
+        made = folder.intact_manifest(path, "run")
+        if made and made["recipe"] == recipe and FAILED not in (run := Run.open(path)).rows["problem"]:
             path.touch()
-            return Run.open(path)
+            return run
     return None
 
 
@@ -202,14 +216,14 @@ def save_run(
         recipe=recipe,
     )
     tables = {
-        ROWS: ([asdict(candidate) for candidate in candidates], ROW_SCHEMA),
+        ROWS: ([vars(candidate) for candidate in candidates], ROW_SCHEMA),
         EXAMPLES: ([_record(example) for example in job.examples], EXAMPLE_SCHEMA),
         SHOTS: ([_record(shot) for shot in job.shots], EXAMPLE_SCHEMA),
         PROMPTS: (
             [
                 {"dataset": dataset, "id": id, "template": template, "prompt": str(prompt)}
-                for template, prompts in job.prompts.items()
-                for (dataset, id), prompt in prompts.items()
+                for template, prompter in job.prompters.items()
+                for (dataset, id), prompt in prompter.first.items()
             ],
             PROMPT_SCHEMA,
         ),

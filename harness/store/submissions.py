@@ -12,6 +12,7 @@ from harness.store import folder
 from harness.store.bundles import Bundle
 from harness.store.runs import Run
 from harness.tasks import open_task
+from harness.tasks.predictions import read_rows
 
 
 class Entry(Strict):
@@ -37,11 +38,14 @@ class SubmissionManifest(folder.Manifest):
 
 def official_files(run: Run, number: int) -> dict[str, tuple[str, dict[str, str]]]:
     """By file name: its content, and the outputs that it holds by id."""
-    task, outputs = open_task(run.manifest.task, run.manifest.options), run.outputs
+    task, outputs, values = open_task(run.manifest.task, run.manifest.options), run.outputs, run.values
     files: dict[str, tuple[str, dict[str, str]]] = {}
-    for dataset in dict.fromkeys(dataset for dataset, _ in outputs):
-        own = {id: output for (name, id), output in outputs.items() if name == dataset}
-        files |= {name: (text, own) for name, text in task.submission(dataset, own, number).items()}
+    for dataset in dict.fromkeys(dataset for dataset, _ in values):
+        answered = [
+            (row, values[row.key]) for row in run.examples if row.dataset == dataset and row.key in values
+        ]
+        own = {row.id: outputs[row.key] for row, _ in answered}
+        files |= {name: (text, own) for name, text in task.submission(answered, number).items()}
     return files
 
 
@@ -57,7 +61,12 @@ def write_submission(draft: Path, recipe: str, teams_runs: Sequence[tuple[Bundle
             task = open_task(run.manifest.task, run.manifest.options)
             for name, (text, outputs) in official_files(run, number).items():
                 folder.write_files(draft, {name: text})
-                if task.read_submission(draft / name) != list(outputs.items()):
+                text_of = task.shape.text
+                read = [(id, text_of(value)) for _, id, value in read_rows(task, draft / name) if value != []]
+                values = ((id, task.shape.value(output)) for id, output in outputs.items())
+                if read != [
+                    (id, text_of(value)) for id, value in values if value != []
+                ]:  # [] may have no line
                     raise CheckFailed(f"no submission was written: {name} does not read back as its rows")
             entries.append(Entry(number=number, variant=task.label))
             folder.copy(run.path, draft / entries[-1].run)

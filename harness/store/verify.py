@@ -9,7 +9,7 @@ from harness.engines import open_engine
 from harness.engines.base import EngineSettings
 from harness.engines.codec import Codec
 from harness.engines.embedder import Embedder
-from harness.errors import InputError
+from harness.errors import InputError, some
 from harness.example import Example
 from harness.prompting.job import Job
 from harness.selection.candidates import Candidate
@@ -20,7 +20,8 @@ from harness.store.environment import environment
 from harness.store.runs import BUNDLE, Run
 from harness.store.submissions import SubmissionManifest, official_files
 from harness.tasks import open_task
-from harness.tasks.splits import Role, Splits
+from harness.tasks.base import Role
+from harness.tasks.splits import Splits
 
 # Primes, and so unlike any engine's default.
 BATCH_SIZES = (23, 17)
@@ -108,7 +109,10 @@ class Verifier:
 
     def _other_settings(self, original: EngineSettings) -> EngineSettings:
         size = self.batch_size or next(size for size in BATCH_SIZES if size != original.batch_size)
-        return original.model_copy(update={"batch_size": size, "threads": self.threads})
+        engine = "auto" if original.engine == "server" else original.engine
+        return original.model_copy(
+            update={"batch_size": size, "threads": self.threads, "workers": None, "engine": engine}
+        )
 
     def _compare(self, name: str, job: Job, stored: Sequence[Candidate], then: Mapping[str, str]) -> None:
         engine = job.engine
@@ -127,8 +131,10 @@ class Verifier:
 def _difference(before: Candidate | None, now: Candidate | None, codec: Codec) -> str | None:
     if before is None or now is None:
         return "was not stored" if now else "was not generated again"
-    if (before.output, before.chosen) == (now.output, now.chosen):
+    if (before.output, before.chosen, before.scores) == (now.output, now.chosen, now.scores):
         return None
+    if before.scores != now.scores:
+        return f"its scores were {some(map(str, before.scores))} and are now {some(map(str, now.scores))}"
     if before.output == now.output:
         return f"was judged {before.problem or 'fit'} and is now judged {now.problem or 'fit'}"
     texts = f"\n  stored: {before.output!r}\n  now:    {now.output!r}"

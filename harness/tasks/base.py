@@ -1,32 +1,76 @@
 """A task is data plus a few pure functions."""
 
+import codecs
+import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
+from pydantic import Field, field_validator
+
+from harness.downloads import Source
 from harness.engines.embedder import Embedder
-from harness.example import Example
+from harness.errors import InputError
+from harness.example import Example, Reference
+from harness.files import json_lines
 from harness.metrics.base import Metric
+from harness.metrics.baselines import Baseline
+from harness.prompting.library import built_in
 from harness.schema import Strict
 from harness.selection.guards import Guard
+from harness.tasks.shapes import Shape
+
+Role = Literal["train", "dev", "test"]
+ROLES: dict[Role, str] = {
+    "train": "train(ing)?",
+    "dev": "dev(elopment)?|val(id|idation)?",
+    "test": "test(ing)?",
+}
+Answered = Sequence[tuple[Example, Any]]
+"""Examples with their outputs, each as its shape's `value`."""
 
 
 class Task(Strict):
     """A subclass's fields are its options, on the command line and in retort.toml."""
 
     name: ClassVar[str]
-    text_field: ClassVar[str]
-    """The input by which examples are compared, to find nearest shots and leaks."""
-    guards: ClassVar[Mapping[str, Guard]]
+    text_field: ClassVar[str] = "text"
+    guards: ClassVar[Mapping[str, Guard]] = {}
+    """A stored program names its guards, so one that is to judge otherwise needs a new name."""
     teachers: ClassVar[Sequence[str]]
     """The strategies that are distilled by default, in the order that the student tries them."""
+    open_ended: ClassVar[bool] = False
+    """Whether many outputs are right. Its student then learns each strategy, also on rows that are not
+    evaluated, and selects among samples."""
+    learning_rate: ClassVar[float] = 1e-3
+    """Less where the default student nearly knows the task already."""
+    source: ClassVar[Source | None] = None
     offensive: ClassVar[bool] = False
     """Whether a report covers the inputs until they are asked for."""
     most_runs: ClassVar[int] = 1
     """How many runs a team may submit."""
-    scoring_options: ClassVar[frozenset[str]] = frozenset()
+    local_options: ClassVar[frozenset[str]] = frozenset()
     """Options that have no effect on outputs, and so are not stored with them."""
+
+    encoding: str | None = Field(None, description="The encoding of the data's text files, if not UTF-8.")
+
+    @field_validator("encoding")
+    @classmethod
+    def _known(cls, name: str | None) -> str | None:
+        try:
+            return name and codecs.lookup(name).name
+        except LookupError as error:
+            raise ValueError(error) from None
+
+    @classmethod
+    def prompts(cls) -> Path:
+        """The folder of the task's own templates."""
+        return built_in() / cls.name
+
+    @property
+    def shape(self) -> Shape:
+        return Shape()
 
     def variants(self) -> list[Self]:
         """The settings that a submission covers. They hold the same examples; the last shows the most."""
@@ -37,8 +81,26 @@ class Task(Strict):
         """Names this variant."""
         return self.name
 
+    def text(self, example: Example) -> str:
+        """What examples are compared by, to find nearest shots and leaks."""
+        return str(example.input[self.text_field])
+
+    def variables(self, example: Example) -> dict[str, Any]:
+        """What templates see beside the example's input."""
+        return self.shape.variables(example)
+
     @abstractmethod
     def is_split(self, path: Path) -> bool: ...
+
+    def splits_in(self, path: Path) -> list[Path]:
+        """Where one file holds several splits, each is named as if the file were its folder."""
+        return [path] if self.is_split(path) else []
+
+    def role(self, split: Path) -> Role | None:
+        parts = re.findall("[a-z]+", split.absolute().name.lower())
+        return next(
+            (role for role, names in ROLES.items() if any(re.fullmatch(names, p) for p in parts)), None
+        )
 
     def wanted(self, splits: list[Path]) -> list[Path]:
         """Of splits that were found rather than named, those that the options ask for."""
@@ -47,17 +109,24 @@ class Task(Strict):
     @abstractmethod
     def read(self, split: Path) -> list[Example]: ...
 
+    def written(self, example: Example) -> Sequence[Reference]:
+        """Outputs for a training row that come with the task, learned in place of its references."""
+        return ()
+
     @abstractmethod
     def metrics(self, embedder: Embedder) -> dict[str, Metric]:
-        """By name. The first ranks outputs and checkpoints."""
+        """By name. The first ranks runs and checkpoints, and the first that is not pooled ranks outputs."""
 
-    @abstractmethod
-    def submission(self, dataset: str, outputs: Mapping[str, str], number: int) -> dict[str, str]:
-        """The official files of a team's `number`th run, as {name: content}, from outputs by id."""
+    def baselines(self, metric: Metric, embedder: Embedder) -> dict[str, Baseline]:
+        return {}
 
-    @abstractmethod
-    def read_submission(self, path: Path) -> list[tuple[str, str]]:
-        """The (id, output) rows of a file in the official format."""
+    def submission(self, answered: Answered, number: int) -> dict[str, str]:
+        """The official files of a team's `number`th run on one data set, as {name: content}."""
+        return {"predictions.jsonl": json_lines({"id": row.id, "output": value} for row, value in answered)}
+
+    def read_submission(self, path: Path) -> list[tuple[str, Any]]:
+        """The (id, output) rows of a file in the official format, where that is not Retort's own."""
+        raise InputError(f'{path}: expected lines of {{"id": "…", "output": …}}')
 
     def stored_options(self) -> dict[str, object]:
-        return self.model_dump(mode="json", exclude=set(self.scoring_options), exclude_none=True)
+        return self.model_dump(mode="json", exclude={"encoding", *self.local_options}, exclude_none=True)

@@ -1,49 +1,54 @@
 """Files of outputs: Retort's JSON Lines, or a task's official format."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from harness.errors import InputError, some
+from harness.errors import InputError, blame, some
 from harness.example import Example, Key
-from harness.files import read_text
+from harness.files import first_record, read_records
 from harness.progress import note
 from harness.tasks.base import Task
+
+Row = tuple[str | None, str, Any]
+"""Its data set if it names one, its id, and its output."""
+
+
+def read_rows(task: Task, path: Path) -> list[Row]:
+    if {"id", "output"} <= first_record(path, task.encoding).keys():
+        return list(_own_format(task, path))
+    return [(None, *row) for row in task.read_submission(path)]
 
 
 def read_predictions(task: Task, path: Path, examples: Sequence[Example]) -> dict[Key, str]:
     """Outputs by example. Repeated ids are refused; unknown and missing ones are reported."""
-    text = read_text(path)
-    is_json = text.lstrip().startswith("{")
-    rows = list(_json_lines(path, text)) if is_json else [(None, *row) for row in task.read_submission(path)]
+    rows = read_rows(task, path)
     datasets = sorted({example.dataset for example in examples})
     if len(datasets) > 1 and any(dataset is None for dataset, _, _ in rows):
         raise InputError(f"ids repeat across {' and '.join(datasets)}: narrow the data to that of {path}")
     keys = [(dataset or datasets[0], id) for dataset, id, _ in rows]
     if repeated := [id for (_, id), count in Counter(keys).items() if count > 1]:
         raise InputError(f"{path} has more than one row for the ids {some(repeated)}")
-    outputs = {key: output for key, (_, _, output) in zip(keys, rows, strict=True)}
     known = {example.key for example in examples}
-    if known.isdisjoint(outputs):
+    if known.isdisjoint(keys):
         raise InputError(f"no id in {path} is in the data, whose ids are {some((e.id for e in examples), 3)}")
-    if unknown := [id for dataset, id in outputs if (dataset, id) not in known]:
+    if unknown := [id for dataset, id in keys if (dataset, id) not in known]:
         note(f"{path}: ignoring {len(unknown)} ids that the data does not evaluate: {some(unknown)}")
+    outputs, shape = {}, task.shape
+    for key, (_, id, value) in zip(keys, rows, strict=True):
+        if key in known and value is not None:
+            with blame(f"{path}, id {id}"):
+                outputs[key] = shape.text(value)
     if missing := [example.id for example in examples if example.references and example.key not in outputs]:
-        note(f"{path}: {len(missing)} ids are missing and score 0: {some(missing)}")
+        note(f"{path}: {len(missing)} ids are missing and count as wrong: {some(missing)}")
     return outputs
 
 
-def _json_lines(path: Path, text: str) -> Iterator[tuple[str | None, str, str]]:
-    for number, line in enumerate(text.split("\n"), 1):
-        if not line.strip():
-            continue
-        try:
-            row = json.loads(line)
-        except (ValueError, RecursionError):
-            row = None
+def _own_format(task: Task, path: Path) -> Iterator[Row]:
+    for place, row in read_records(path, task.encoding):
         match row:
-            case {"id": str() | int() as id, "output": str() | None as output}:
-                yield str(row.get("dataset") or "") or None, str(id), output or ""
+            case {"id": str() | int() as id, "output": output}:
+                yield str(row.get("dataset") or "") or None, str(id), output
             case _:
-                raise InputError(f'{path}, line {number}: expected {{"id": "…", "output": "…"}}')
+                raise InputError(f'{place}: expected {{"id": "…", "output": …}}')

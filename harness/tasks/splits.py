@@ -1,29 +1,17 @@
 """Which of the user's files are training, development and test data, and keeping them apart."""
 
-import re
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Literal
 
 from harness.errors import InputError, some
 from harness.example import Example, Key
+from harness.limits import check_fields
 from harness.progress import note
-from harness.tasks.base import Task
+from harness.tasks.base import Role, Task
 from harness.text import words
 
-Role = Literal["train", "dev", "test"]
-ROLES: dict[Role, str] = {
-    "train": "train(ing)?",
-    "dev": "dev(elopment)?|val(id|idation)?",
-    "test": "test(ing)?",
-}
 HELD_OUT: tuple[Role, ...] = ("dev", "test")
-
-
-def role_of(split: Path) -> Role | None:
-    parts = re.findall("[a-z]+", split.absolute().name.lower())
-    return next((role for role, names in ROLES.items() if any(re.fullmatch(names, p) for p in parts)), None)
 
 
 class Splits:
@@ -31,29 +19,39 @@ class Splits:
 
     def __init__(self, task: Task, data: Path, shots: Path | None = None) -> None:
         self.task, self.data, self.shots = task, data, shots
-        self._rows = cache(task.read)
+        self._rows = cache(self._checked)
         self._found = {path: self._find(path) for path in (data, shots) if path}
 
     def examples(self, role: Role) -> list[Example]:
-        """The rows to answer: those of `data` if it is one split, or else of its splits with this role."""
-        found = self._found[self.data]
-        return self._required(found if found == [self.data] else self._with_role(role), role)
+        """The rows to answer: all of `data` if it has one role, or else its splits with this role."""
+        return self._required(
+            self._found[self.data] if self._is_one(self.data) else self._with_role(role), role
+        )
+
+    def has(self, role: Role) -> bool:
+        return bool(self._with_role(role))
 
     def held_out(self, role: Role) -> list[Example]:
         """The rows of the splits with this role, in or beside `data`."""
         return self._required(self._with_role(role), role)
 
-    def training(self, answered: Iterable[Example] = (), quiet: bool = False) -> list[Example]:
-        """The rows that may be shots or train a student: none whose text is in dev, test or `answered`."""
-        if self.shots and self._found[self.shots] == [self.shots]:
-            if (role := role_of(self.shots)) in HELD_OUT:
+    def training(
+        self, answered: Iterable[Example] = (), quiet: bool = False, everything: bool = False
+    ) -> list[Example]:
+        """The rows that may be shots or train a student: none whose text is in dev, test or `answered`.
+
+        `everything` adds those that the task does not evaluate.
+        """
+        if self.shots and self._is_one(self.shots):
+            paths = self._found[self.shots]
+            if (role := self.task.role(paths[0])) in HELD_OUT:
                 raise InputError(
                     f"{self.shots} is a {role} split: shots and training data never come from one"
                 )
-            paths = [self.shots]
         else:
             paths = self._with_role("train", self.shots)
-        rows = self._read(paths)
+        if not (rows := self._read(paths, everything)):
+            return []
         apart = {path for root in self._found for role in HELD_OUT for path in self._with_role(role, root)}
         own = {(row.key, self._text(row)) for row in rows}
         # Training rows may be answered too; choosing shots keeps each from being its own.
@@ -66,26 +64,36 @@ class Splits:
         return [row for row in rows if row.key not in leaked]
 
     def _text(self, example: Example) -> tuple[str, ...]:
-        return tuple(words(example.input[self.task.text_field]))
+        text = self.task.text(example)
+        return tuple(words(text) or [text])
 
     def _find(self, path: Path) -> list[Path]:
+        if found := self.task.splits_in(path):
+            return found
         if not path.exists():
             raise InputError(f"{path} does not exist")
-        if self.task.is_split(path):
+        if not path.is_dir():  # its reader will say what is wrong with it
             return [path]
         if not (found := self._among(path.rglob("*"))):
             raise InputError(f"{path} holds no {self.task.name} data that fits the options")
         return found
 
     def _among(self, paths: Iterable[Path]) -> list[Path]:
-        return self.task.wanted(sorted(filter(self.task.is_split, paths)))
+        """Not the twins and locks that macOS and office programs leave."""
+        visible = (path for path in paths if not path.name.startswith((".", "~$")))
+        return self.task.wanted(sorted(split for path in visible for split in self.task.splits_in(path)))
+
+    def _is_one(self, root: Path) -> bool:
+        return len({self.task.role(path) for path in self._found[root]}) == 1
 
     def _with_role(self, role: Role, root: Path | None = None) -> list[Path]:
         root = root or self.data
         found = self._found[root]
-        if found == [root] and role_of(root) != role:
-            found = self._among(path for path in root.absolute().parent.iterdir() if role_of(path) == role)
-        return [path for path in found if role_of(path) == role]
+        if found == [root] and self.task.role(root) != role and root.exists():
+            found = self._among(
+                path for path in root.absolute().parent.iterdir() if self.task.role(path) == role
+            )
+        return [path for path in found if self.task.role(path) == role]
 
     def _required(self, paths: list[Path], role: Role) -> list[Example]:
         if not paths:
@@ -94,7 +102,18 @@ class Splits:
             raise InputError(f"{paths[0]} holds no row that {self.task.name} evaluates")
         return rows
 
-    def _read(self, paths: Iterable[Path]) -> list[Example]:
+    def _checked(self, path: Path) -> list[Example]:
+        rows, keys = self.task.read(path), set()
+        for row in rows:
+            if row.key in keys:
+                raise InputError(f"{path} has more than one row with the id {row.id}")
+            if not self.task.text(row).strip():
+                raise InputError(f"{path}: the input of the row with the id {row.id} is empty")
+            check_fields(row.input | {"a reference": row.answers}, f"{path}, id {row.id}")
+            keys.add(row.key)
+        return rows
+
+    def _read(self, paths: Iterable[Path], everything: bool = False) -> list[Example]:
         rows = []
         source: dict[Key, Path] = {}
         for path in paths:
@@ -102,4 +121,4 @@ class Splits:
                 if source.setdefault(row.key, path) != path:
                     raise InputError(f"{row} is in both {source[row.key]} and {path}: name one of them")
                 rows.append(row)
-        return [row for row in rows if row.evaluated]
+        return [row for row in rows if row.evaluated or everything]

@@ -1,6 +1,5 @@
 """Rendering, running and scoring."""
 
-import json
 import platform
 from collections.abc import Sequence
 from contextlib import closing
@@ -11,11 +10,12 @@ from typing import Any
 import polars as pl
 
 from harness.engines.checkpoint import resolve
-from harness.errors import InputError
+from harness.errors import InputError, some
 from harness.example import Example
-from harness.files import digest, write_text
+from harness.files import digest, first_record, json_lines, write_text
 from harness.metrics.scores import Scores, score_table
 from harness.prompting.job import Job
+from harness.prompting.program import Program
 from harness.prompting.templates import Template
 from harness.store.environment import versions
 from harness.store.results import leaderboard
@@ -35,6 +35,11 @@ class Runs(list[Run]):
         return self.table._repr_html_()
 
 
+class Breakdown(Scores):
+    by: dict[str, Scores]
+    """For each value of the field that was asked for."""
+
+
 @dataclass(frozen=True)
 class Rendering:
     template: str
@@ -46,36 +51,48 @@ class Rendering:
     shots: list[str]
 
 
-def render(template: StrPath, *, id: str | None = None, **options: Any) -> list[Rendering]:
-    """The exact prompt of each matching template, for the example `id` or else the first."""
+def render(template: StrPath, *, example: str | None = None, **options: Any) -> list[Rendering]:
+    """The exact prompt of each step of each matching template, for the example with this id or the first."""
     context = Context(options)
     templates = context.templates([template])
-    examples = context.examples_for(templates, id)
+    examples = context.examples_for(templates, example)
     renderings = []
-    for each in templates:
-        for example in each.own(examples)[:1]:
-            job = _job(context, each, [example])
-            prompt, engine = job.prompts[each.name][example.key], job.engine
-            tokens = len(prompt.tokens) + len(engine.codec.encode(prompt.opening))
-            shots = [shot.id for shot in prompt.shots]
-            renderings.append(Rendering(each.name, str(example), str(prompt), tokens, engine.window, shots))
+    for job in (context.job(each, own[:1]) for each in templates if (own := each.own(examples))):
+        [row], engine = job.examples, job.engine
+        for name, prompter in job.prompters.items():
+            if prompt := prompter.first.get(row.key):
+                tokens = len(prompt.tokens) + len(engine.codec.encode(prompt.opening))
+                shots = [shot.id for shot in prompter.shots[row.key]]
+                renderings.append(Rendering(name, str(row), str(prompt), tokens, engine.window, shots))
     return renderings
 
 
 def run(*templates: StrPath, out: StrPath | None = None, **options: Any) -> Runs:
     """Generate and score: a run for each template that applies to the data."""
     with closing(Context(options)) as context:
-        check_writable(out)
+        check_outputs(out)
         return run_templates(context, context.templates(templates), out)
 
 
-def score(file: StrPath, **options: Any) -> Scores:
-    """Score anyone's predictions, as JSON Lines or in the task's official format."""
+def score(file: StrPath, *, by: str | None = None, **options: Any) -> Scores:
+    """Score anyone's predictions, as JSON Lines or in the task's official format. With `by`, it is a `Breakdown`."""
     context = Context(options)
     examples, metrics = context.examples()[: context.settings.limit], context.bench.metrics
     scored = context.scored(examples)
     outputs = read_predictions(context.task, Path(file), examples)
-    return Scores.of(metrics, score_table(metrics, scored, outputs))
+    groups: dict[str, list[Example]] = {}
+    for example in scored if by else ():
+        if by not in example.input:
+            raise InputError(f"{example} has no field {by!r}; its fields are {some(example.input)}")
+        groups.setdefault(str(example.input[by]), []).append(example)
+
+    def of(rows: list[Example]) -> Scores:
+        return Scores.of(metrics, score_table(metrics, rows, outputs))
+
+    whole = of(scored)
+    return (
+        Breakdown(**dict(whole), by={value: of(groups[value]) for value in sorted(groups)}) if by else whole
+    )
 
 
 def run_templates(context: Context, templates: Sequence[Template], out: StrPath | None = None) -> Runs:
@@ -85,11 +102,14 @@ def run_templates(context: Context, templates: Sequence[Template], out: StrPath 
     work: list[tuple[str, Run | Job]] = []
     for template in templates:
         if own := template.own(examples):
-            recipe = digest(common, template.name, template.sources, [vars(example) for example in own])
-            made = find_run(settings.runs, recipe) if settings.cache else None
-            work.append((recipe, made or _job(context, template, own)))
+            dev = context.dev(Program.of(template, context.task))
+            recipe = digest(common, template.name, template.sources, [vars(row) for row in (*own, *dev)])
+            made = find_run(settings.runs, recipe) if settings.cache and settings.engine != "server" else None
+            work.append((recipe, made or context.job(template, own)))
     runs = Runs(
-        each if isinstance(each, Run) else context.bench.run(each, context.pool, recipe=recipe)
+        each
+        if isinstance(each, Run)
+        else context.bench.run(context.calibrated(each), context.pool, recipe=recipe)
         for recipe, each in work
     )
     if out:
@@ -97,19 +117,19 @@ def run_templates(context: Context, templates: Sequence[Template], out: StrPath 
     return runs
 
 
-def _job(context: Context, template: Template, examples: Sequence[Example]) -> Job:
-    limit = context.settings.max_tokens
-    return context.bench.template_job(template, examples, context.pool, context.teacher(), limit)
-
-
 def _recipe(context: Context) -> str:
     """All else that a run depends on, found without the seconds that importing torch takes."""
-    settings, checkpoint = context.settings, resolve(context.settings.model, context.cache)
+    settings, checkpoint = (
+        context.settings,
+        resolve(context.settings.model, context.cache, context.settings.engine != "server"),
+    )
     return digest(
         [context.task.name, context.task.stored_options(), [vars(row) for row in context.pool]],
         [metric.signature for metric in context.bench.metrics.values()],
         [checkpoint.name, checkpoint.files, versions(), platform.node()],
-        settings.model_dump(include={"engine", "precision", "seed", "vllm_context", "max_tokens"}),
+        settings.model_dump(
+            include={"engine", "precision", "seed", "vllm_context", "max_tokens", "tensor_parallel"}
+        ),
     )
 
 
@@ -120,17 +140,23 @@ def check_writable(out: StrPath | None) -> None:
         Path(out).parent.mkdir(parents=True, exist_ok=True)
 
 
+def check_outputs(out: StrPath | None) -> None:
+    """Outputs replace only earlier outputs, so that a mistyped path costs no template or data."""
+    check_writable(out)
+    if out and (path := Path(out)).is_file() and path.stat().st_size:
+        fields = first_record(path, "latin-1").keys()
+        if not {"id", "output"} <= fields <= {"id", "output", "dataset", "template"}:
+            raise InputError(f"{path} exists, and holds no outputs of Retort: name another file")
+
+
 def write_outputs(runs: Sequence[Run], path: Path) -> None:
     """Rows name their data set and template only where ids alone would not tell them apart."""
     rows = [
         {"id": example.id, "output": outputs.get(example.key), "dataset": example.dataset, "template": name}
-        for name, outputs, examples in (
-            (r.manifest.program.asks[0].name, r.outputs, r.examples) for r in runs
-        )
+        for name, outputs, examples in ((r.manifest.program.main.name, r.values, r.examples) for r in runs)
         for example in examples
     ]
     fields = ["id", "output"]
     fields += ["dataset"] * (len({row["dataset"] for row in rows}) > 1)
     fields += ["template"] * (len({(row["dataset"], row["id"]) for row in rows}) < len(rows))
-    lines = (json.dumps({field: row[field] for field in fields}, ensure_ascii=False) + "\n" for row in rows)
-    write_text(path, "".join(lines))
+    write_text(path, json_lines({field: row[field] for field in fields} for row in rows))

@@ -7,7 +7,7 @@ from harness.store import folder
 from harness.store.bundles import Bundle
 from harness.store.runs import BUNDLE, Run
 from harness.store.verify import Verdict, Verifier
-from harness.tasks.splits import Role
+from harness.tasks.base import Role
 from retort.api.results import open_run
 from retort.context import StrPath
 

@@ -58,7 +58,7 @@ def open_run(run: Run | StrPath, project: StrPath | None) -> Run:
     if (Path(run) / folder.MANIFEST).exists():
         return Run.open(Path(run))
     everyone = _all_runs(project)
-    if of_template := [each for each in everyone if each.manifest.program.asks[0].template == f"{run}.jinja"]:
+    if of_template := [each for each in everyone if each.manifest.program.main.template == f"{run}.jinja"]:
         return of_template[-1]
     named = [each for each in everyone if each.path.name.startswith(str(run))]
     if len(named) != 1:

@@ -55,7 +55,7 @@ def sweep(
                 context.teacher(model),
             )
         for template, engine in arms.values():  # bad input is found before the race starts
-            context.bench.template_job(template, examples, context.pool, engine, settings.max_tokens)
+            context.job(template, examples, engine)
 
         records = []
         for dataset in dict.fromkeys(example.dataset for example in examples):
@@ -103,7 +103,7 @@ def tune(
         if not search:
             raise InputError("tune searches on training rows with references: pass --shots a training split")
         engine = context.teacher()
-        context.bench.template_job(original, unseen, context.pool, engine)
+        context.job(original, unseen)
         shots = [row for row in pool if row not in search]
         tuner = Tuner(context.bench, engine, search, shots, settings.seed, settings.max_tokens)
         best = tuner.search(original, budget)
@@ -116,5 +116,5 @@ def tune(
 
 def _scores(context: Context, template: Template, engine: Engine, rows: Sequence[Example]) -> list[float]:
     context.close(but=engine)  # one model at a time fits in memory
-    job = context.bench.template_job(template, rows, context.pool, engine, context.settings.max_tokens)
+    job = context.calibrated(context.job(template, rows, engine))
     return [score for _, score in context.bench.trial(job)]

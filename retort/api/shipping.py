@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from harness.engines.base import Decoding
 from harness.errors import InputError
 from harness.example import Example
 from harness.files import digest
@@ -13,10 +14,10 @@ from harness.prompting.job import Job
 from harness.prompting.library import STUDENT
 from harness.store import folder
 from harness.store.bundles import MODEL, Bundle
-from harness.store.runs import Run, chosen
+from harness.store.runs import Run
 from harness.store.submissions import write_submission
 from harness.tasks.base import Task
-from retort.api.prompting import check_writable, write_outputs
+from retort.api.prompting import check_outputs, write_outputs
 from retort.context import Context, StrPath
 from retort.kit import write_kit
 
@@ -28,7 +29,7 @@ class Export:
     path: Path
     rows: int
     differing: int
-    """Of `rows`, those whose output is not the bundle's."""
+    """Of `rows`, those whose greedy decoding is not the bundle's."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def predict(bundle: StrPath | None = None, *, out: StrPath | None = None, **opti
     context = Context(options)
     student = context.open_bundle(bundle)
     [job] = _jobs(context, student, [(context.task, context.examples()[: context.settings.limit])])
-    check_writable(out)
+    check_outputs(out)
     scored = any(example.references for example in job.examples)
     run = context.bench.run(job, context.pool if scored else None, student.path.absolute().name)
     if out:
@@ -79,15 +80,16 @@ def export(
     out = Path(out or f"{student.path.absolute()}-{format}")
     examples = context.examples() if context.settings.data else student.manifest.probes
     [job] = _jobs(context, student, [(context.task, examples[: context.settings.limit])])
-    first, keys = job.program.asks[0], [example.key for example in job.examples]
+    first = job.program.asks[0].model_copy(update={"samples": 1})
+    requests = job.requests(first, list(job.prompters[first.template].first.values()))
+    requests = [request._replace(continuations=()) for request in requests]
+    decoding, decode = Decoding(job.decoding(first).max_tokens), job.engine.codec.decode
     with folder.sealing(out, context.settings.force) as draft:
-        exported = FORMATS[format](
-            job.engine, job.requests(first, keys), job.decoding(first).max_tokens, draft
-        )
+        exported = FORMATS[format](job.engine, requests, decoding.max_tokens, draft)
         folder.write_files(draft / folder.TEMPLATES, job.program.sources)
-    outputs, decode = chosen(job.run()), job.engine.codec.decode
+    pairs = zip(exported, job.engine.generate(requests, decoding), strict=True)
     return Export(
-        out, len(keys), sum(decode(t).strip() != outputs.get(k) for k, t in zip(keys, exported, strict=True))
+        out, len(requests), sum(not own or decode(tokens) != decode(own.tokens) for tokens, own in pairs)
     )
 
 
@@ -111,11 +113,17 @@ def ship(**options: Any) -> tuple[Bundle, Submission]:
 def _distill(context: Context, upcoming: Views = ()) -> Bundle:
     from distill.pipeline import Distillation
 
-    settings, splits = context.settings, context.splits()
+    settings = context.settings
     templates = context.templates(settings.teachers or context.task.teachers)
     [student_template] = context.templates([STUDENT])
     work = Distillation(
-        context.bench, splits, context.teacher(), templates, student_template, settings, settings.limit
+        context.bench,
+        context.splits,
+        context.teacher(),
+        templates,
+        student_template,
+        settings,
+        settings.limit,
     )
     return work.run(context.bundle_path, settings.force, upcoming)
 

@@ -13,7 +13,7 @@ from harness.progress import note
 from harness.prompting.templates import Template
 from harness.store.results import compare, moved
 from harness.store.runs import Run
-from retort.api.prompting import check_writable, run_templates
+from retort.api.prompting import check_outputs, run_templates
 from retort.context import Context, StrPath
 
 POLL_SECONDS = 0.2
@@ -32,7 +32,7 @@ class Change:
 def watch(*templates: StrPath, out: StrPath | None = None, **options: Any) -> Iterator[Change]:
     """Run the templates, and again whenever one, or a file that it includes, is saved. It never ends."""
     with closing(Context(options)) as context:
-        check_writable(out)
+        check_outputs(out)
         # No edit of a template could mend these, so they end the command.
         context.examples()
         context.teacher()

@@ -12,6 +12,7 @@ from harness.engines.base import EngineSettings
 from harness.progress import note
 from retort.cli import printing
 from retort.cli.application import TASK_FIELDS, app, command
+from retort.context import Context
 from retort.reporting import Format
 
 __all__ = ["app"]
@@ -19,7 +20,7 @@ __all__ = ["app"]
 TASK = ("project", "task", *TASK_FIELDS)
 DATA = (*TASK, "data", "split", "limit")
 TEACHER = ("shots", "model", *EngineSettings.model_fields, "cache", "runs")
-STUDENT = ("strategy", "batch_size", "threads", "cache", "runs")
+STUDENT = ("strategy", "batch_size", "threads", "workers", "cache", "runs")
 DISTILL = (*TASK, "data", "limit", *TEACHER, *DistillSettings.model_fields, "force")
 
 TEMPLATE = Argument(help="A file, a strategy/name, or a strategy.")
@@ -30,19 +31,33 @@ OutFile = Annotated[Path | None, Option(help="Write the outputs here, as JSON Li
 OutFolder = Annotated[Path | None, Option(help="The folder to write.")]
 
 
-@command("data")
+@command("data", *TASK_FIELDS)
 def init(task: str, folder: Annotated[Path, Argument()] = Path(), **options: Any) -> None:
     """Start a project: retort.toml and editable copies of the templates."""
     print(f"Started a project in {retort.init(task, folder, **options).resolve()}")
 
 
+@command()
+def fetch(
+    task: str,
+    out: Annotated[Path, Option(help="The folder to download to.")] = Path("data"),
+    mirror: Annotated[
+        str | None, Option(help="A server with the same paths, in place of the data's own.")
+    ] = None,
+) -> None:
+    """Download a task's public data, checked against the sums that are known."""
+    print(*retort.fetch(task, out, mirror=mirror), sep="\n")
+
+
 @command(*TASK, "split", "limit")
 def data(path: Annotated[Path | None, Argument()] = None, **options: Any) -> None:
     """Print the examples as JSON Lines."""
+    shape = Context(options).task.shape
     for example in retort.data(path, **options):
+        references = [shape.value(answer) for answer in example.answers]
         print(
             json.dumps(
-                {"id": example.id, "input": example.input, "references": example.answers}, ensure_ascii=False
+                {"id": example.id, "input": example.input, "references": references}, ensure_ascii=False
             )
         )
 
@@ -50,11 +65,11 @@ def data(path: Annotated[Path | None, Argument()] = None, **options: Any) -> Non
 @command(*TASK, "data", "split", *TEACHER, "max_tokens")
 def render(
     template: Annotated[str, TEMPLATE],
-    id: Annotated[str | None, Option(help="The example; by default, the first.")] = None,
+    example: Annotated[str | None, Option(help="The example's id; by default, the first.")] = None,
     **options: Any,
 ) -> None:
     """Show the exact prompt for an example, with its token count."""
-    for prompt in retort.render(template, id=id, **options):
+    for prompt in retort.render(template, example=example, **options):
         size, shots = f"{prompt.tokens} tokens of {prompt.window}", ", ".join(prompt.shots) or "none"
         print(f"# {prompt.template}, example {prompt.example}: {size}; shots: {shots}")
         print(prompt.text)
@@ -77,14 +92,18 @@ def run(
 
 @command(*DATA, "cache")
 def score(
-    file: Path, as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False, **options: Any
+    file: Path,
+    by: Annotated[str | None, Option(help="An input field to split the scores by.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    **options: Any,
 ) -> None:
     """Score predictions, as JSON Lines or in the task's official format."""
-    scores = retort.score(file, **options)
+    scores = retort.score(file, by=by, **options)
     if as_json:
         print(scores.model_dump_json())
     else:
-        printing.scores({file.name: scores})
+        parts = scores.by if isinstance(scores, retort.Breakdown) else {}
+        printing.scores({file.name: scores} | {f"{by} = {value}": each for value, each in parts.items()})
 
 
 @command("project")
@@ -186,8 +205,8 @@ def export(
 ) -> None:
     """Write the student as a plain transformers or CTranslate2 model."""
     exported = retort.export(bundle, out=out, format=format, **options)
-    print(f"{exported.path}: {exported.differing} of {exported.rows} rows differ from the bundle's")
-    note("The exported model has no guards, and no promise of the same bytes.")
+    print(f"{exported.path}: {exported.differing} of {exported.rows} rows differ from the bundle's first try")
+    note("The exported model has no guards, selector or thresholds, and no promise of the same bytes.")
 
 
 @command(*TASK, "data", "split", *STUDENT, "force")

@@ -59,7 +59,7 @@ def command(*settings: str) -> Callable[[Command], None]:
 
 def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     """It defaults to None, so that retort.toml has its say."""
-    shown = field.default is not None and field.annotation is not bool
+    shown = field.default not in (None, "", []) and field.annotation is not bool
     default = f" Default: {str(field.default).partition('@')[0]}." if shown else ""
     option = typer.Option(help=f"{field.description}{default}", show_default=False)
     kind: Any = field.annotation

@@ -60,7 +60,7 @@ def runs(results: Sequence[retort.Run]) -> None:
         problems = "".join(f"; {name}: {count}" for name, count in run.problems.most_common())
         print(f"{run.path} (same bytes promised: {run.manifest.promise}{problems})")
     if unanswered := [str(example) for run in results for example in run.unanswered]:
-        raise CheckFailed(f"no output passes the guards for {some(unanswered)}")
+        raise CheckFailed(f"there is no fit output for {some(unanswered)}")
 
 
 def change(result: retort.Change) -> None:
@@ -89,6 +89,8 @@ def bundle(result: retort.Bundle) -> None:
     training = result.manifest.training
     print("Scores on dev:")
     scores(training.scores)
+    if training.untrained is not None:
+        print(f"Before training, the student scored {training.untrained:.4f}.")
     print(f"Bundle: {result.path} (epoch {training.epoch}, digest {result.digest})")
 
 

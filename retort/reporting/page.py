@@ -32,12 +32,12 @@ def run_data(run: Run) -> dict[str, Any]:
         "rows": [
             {
                 "key": str(example),
-                "input": example.input[task.text_field],
+                "input": task.text(example),
                 "references": example.answers,
                 "output": row["output"] or "",
                 "problem": "no fit output" if row["output"] is None else row["problem"],
                 "score": row.get(metric),
-                "prompt": prompts[example.key][len(shared) :],
+                "prompt": prompts.get(example.key, "")[len(shared) :],
                 "dropped": dropped[example.key],
             }
             for example, row in zip(run.examples, run.frame.iter_rows(named=True), strict=True)

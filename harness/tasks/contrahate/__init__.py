@@ -1,33 +1,54 @@
 """ContraHate: argued replies to hateful tweets, in English and Spanish."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field
 
+from harness.downloads import Download, Source
 from harness.engines.embedder import Embedder
 from harness.errors import InputError
-from harness.example import Example
+from harness.example import Example, Reference
 from harness.metrics.base import Metric
+from harness.metrics.baselines import Baseline, best_constant, nearest_answer, rule
 from harness.metrics.bleu import bleu, bleu_max
 from harness.metrics.cosine import best_cosine
 from harness.metrics.word_vectors import word_vectors
-from harness.tasks.base import Task
-from harness.tasks.contrahate import replies, tweets
+from harness.tasks.base import Answered, Task
+from harness.tasks.contrahate import replies, tweets, written
 from harness.tasks.contrahate.guards import GUARDS, language_of
 
 LANGUAGE_NAMES = {"en": "ingles", "es": "castellano"}
+SUMS = {
+    "train_dataset/hate_tweet_*": "e157ccefa0465bb3177f65499e379fb058589d50168045edc113163ddbf4122e",
+    "dev_dataset/hate_tweet_*": "a5c0706bb6e8ed4f130014baad7344cdc4dc8c14e89ec1bb5f0e7e714f3a9dbc",
+    "train_dataset_sp/hate_tweet_*": "4213ee0cc31d8a9578a13ac0d7198a9cc3acb086139de8fb6927c9bd722d3483",
+    "dev_dataset_sp/hate_tweet_*": "a38817f7311a37fb078f9167d99c8fa683e386a225c0bbf426ff0fa8558b9ee2",
+}
+SOURCE = Source(
+    "Furman et al., Universidad Nacional de Córdoba, on tweets from HatEval",
+    "none is stated",
+    [
+        Download(
+            "https://github.com/DamiFur/brat-annotations-argumentation-schemes/archive/"
+            "7570bd441e6a89a75e33a001f74d0a8110f5eab4.tar.gz",
+            "contrahate",
+            "datasets_ContraHate/*/*/hate_tweet_*",
+            SUMS,
+        )
+    ],
+)
 
 
 class ContraHate(Task):
     name = "contrahate"
-    text_field = "text"
     guards = GUARDS
-    teachers = ("deny-stereotype", "evidence", "deny-conclusion")
+    teachers = ("evidence",)
+    open_ended = True
+    source = SOURCE
     most_runs = 3
     offensive = True
-    scoring_options = frozenset({"word_vectors"})
+    local_options = frozenset({"word_vectors"})
 
     language: Literal["en", "es"] | None = Field(None, description="Only this language; by default, all.")
     track: int | None = Field(
@@ -49,10 +70,12 @@ class ContraHate(Task):
         # A split that is there in both formats is read from CoNLL, which the organisers score against.
         conll = {split.name for split in splits if not tweets.is_brat(split)}
         splits = [split for split in splits if not tweets.is_brat(split) or split.name not in conll]
-        return [split for split in splits if not self.language or _language(split) in (self.language, None)]
+        return [
+            split for split in splits if not self.language or self._language(split) in (self.language, None)
+        ]
 
     def read(self, split: Path) -> list[Example]:
-        if not (language := self.language or _language(split)):
+        if not (language := self.language or self._language(split)):
             raise InputError(f"cannot tell the language of {split}: pass --language")
         return [
             Example(
@@ -62,8 +85,11 @@ class ContraHate(Task):
                 tweet.replies,
                 tweet.argumentative,
             )
-            for tweet in tweets.read_folder(split)
+            for tweet in tweets.read_folder(split, self.encoding)
         ]
+
+    def written(self, example: Example) -> list[Reference]:
+        return written.replies_to(self.text(example))
 
     def metrics(self, embedder: Embedder) -> dict[str, Metric]:
         return {
@@ -73,13 +99,20 @@ class ContraHate(Task):
             "word_vectors": word_vectors(self.word_vectors, embedder.cache),
         }
 
-    def submission(self, dataset: str, outputs: Mapping[str, str], number: int) -> dict[str, str]:
+    def baselines(self, metric: Metric, embedder: Embedder) -> dict[str, Baseline]:
+        return {
+            "echo": rule(self.text),
+            "best constant": best_constant(metric, embedder),
+            "nearest training answer": nearest_answer(self.text, embedder),
+        }
+
+    def submission(self, answered: Answered, number: int) -> dict[str, str]:
+        dataset, outputs = answered[0][0].dataset, {example.id: reply for example, reply in answered}
         stem = f"Tarea{self.track or 1}_{LANGUAGE_NAMES[dataset]}" + (f"_{number}" if number > 1 else "")
         return {f"{stem}.csv": replies.write(outputs, ","), f"{stem}.tsv": replies.write(outputs, "\t")}
 
     def read_submission(self, path: Path) -> list[tuple[str, str]]:
-        return replies.read(path)
+        return replies.read(path, self.encoding)
 
-
-def _language(split: Path) -> str | None:
-    return language_of(" ".join(tweet.text for tweet in tweets.read_folder(split)))
+    def _language(self, split: Path) -> str | None:
+        return language_of(" ".join(tweet.text for tweet in tweets.read_folder(split, self.encoding)))

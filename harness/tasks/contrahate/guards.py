@@ -2,6 +2,7 @@
 
 from harness.example import Example
 from harness.selection import guards
+from harness.tasks.contrahate import stance
 from harness.text import words
 
 # Common words that the other language lacks.
@@ -39,11 +40,13 @@ def _wrong_language(output: str, example: Example) -> bool:
 GUARDS: dict[str, guards.Guard] = {
     "empty": guards.empty,
     "loop": guards.looping,
-    "echo": guards.echo_of("text"),
+    "echo": lambda output, example: guards.echoes(output, example.input["text"]),
     "restates": guards.restatement_of("text"),
     "slur": guards.saying(SLURS),
     "agrees": guards.saying(AGREEMENT),
     "link or tag": guards.link_or_tag,
     "wrong language": _wrong_language,
     "formula": guards.formula,
+    "unfinished": guards.unfinished,
+    "sides": lambda output, _: stance.sides(output),
 }

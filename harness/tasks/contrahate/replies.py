@@ -19,9 +19,9 @@ def write(outputs: Mapping[str, str], separator: str) -> str:
     return text.getvalue()
 
 
-def read(path: Path) -> list[tuple[str, str]]:
+def read(path: Path, encoding: str | None = None) -> list[tuple[str, str]]:
     """The rows from the first that starts with an id, which also shows the separator."""
-    text = read_text(path)
+    text = read_text(path, encoding)
     if not (first := FIRST_ROW.search(text)):
         raise InputError(f"{path} has no `id,reply` row")
     separator, titles = first[2], text.count("\n", 0, first.start())

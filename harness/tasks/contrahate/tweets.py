@@ -1,14 +1,14 @@
 """Reading annotated tweets, from brat or from CoNLL with `.cn` files."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
 from harness.errors import InputError
 from harness.example import Reference
-from harness.files import read_text
+from harness.files import read_lines, read_text
 
 # In the order of the lines of a `.cn` file.
 STRATEGIES = {"a": "deny-conclusion", "b": "deny-stereotype", "c": "evidence", "free": "free"}
@@ -41,7 +41,7 @@ def is_brat(folder: Path) -> bool:
     return bool(annotation_files(folder.iterdir(), (".ann",)))
 
 
-def read_folder(folder: Path) -> list[Tweet]:
+def read_folder(folder: Path, encoding: str | None = None) -> list[Tweet]:
     """In the order of their numbers."""
     files = {file.name.lower(): file for file in folder.iterdir()}
     main, side, read = (".ann", ".txt", _brat) if is_brat(folder) else (".conll", ".cn", _conll)
@@ -50,7 +50,7 @@ def read_folder(folder: Path) -> list[Tweet]:
             raise InputError(f"{file} has no {main} file beside it")
     tweets = []
     for file in annotation_files(files.values(), (main,)):
-        tweet = read(file, files.get(file.stem.lower() + side))
+        tweet = read(file, files.get(file.stem.lower() + side), encoding)
         if not tweet.text:
             raise InputError(f"the tweet of {file} is empty")
         if not tweet.id.isdecimal():
@@ -63,25 +63,20 @@ def _id(file: Path) -> str:
     return file.stem.lower().removeprefix("hate_tweet_")
 
 
-def _lines(file: Path) -> Iterator[tuple[int, str]]:
-    """Not `splitlines`, which also breaks at characters that tweets hold."""
-    return ((number, line) for number, line in enumerate(read_text(file).split("\n"), 1) if line.strip())
-
-
-def _brat(file: Path, text_file: Path | None) -> Tweet:
+def _brat(file: Path, text_file: Path | None, encoding: str | None) -> Tweet:
     if text_file is None:
         raise InputError(f"{file} has no .txt file beside it")
     entities: dict[str, tuple[str, int, str]] = {}
     types, notes = {}, []
-    for number, line in _lines(file):
+    for place, line in read_lines(file, encoding):
         if entity := re.fullmatch(r"(T\d+)\s+(\S+) (\d+) [\d; ]+(?:\t(.*))?", line):
             entities[entity[1]] = entity[2].lower(), int(entity[3]), (entity[4] or "").strip()
         elif attribute := re.match(r"[AM]\d+\s+QuadrantType (\S+) (\S+)", line):
             types[attribute[1]] = attribute[2].lower()
         elif comment := re.fullmatch(r"#\d+\s+AnnotatorNotes (\S+)\s*(.*)", line):
-            notes.append((number, comment[1], comment[2].strip()))
+            notes.append((place, comment[1], comment[2].strip()))
         elif not re.match(r"([AMREN]\d+|\*)\s", line):
-            raise InputError(f"{file}, line {number}: not a brat annotation")
+            raise InputError(f"{place}: not a brat annotation")
 
     argument = {}
     in_order = sorted(entities.items(), key=lambda item: item[1][1])
@@ -92,23 +87,23 @@ def _brat(file: Path, text_file: Path | None) -> Tweet:
             argument[field] = next((types[name] for name in spans if name in types), "")
 
     replies: dict[str, list[str]] = {f"counternarrative{letter}": [] for letter in STRATEGIES}
-    for number, target, text in notes:
+    for place, target, text in notes:
         if target.startswith("T") and target not in entities:
-            raise InputError(f"{file}, line {number}: a note on {target}, which is not defined")
+            raise InputError(f"{place}: a note on {target}, which is not defined")
         if text and target in entities and entities[target][0] in replies:
             replies[entities[target][0]].append(text)
     by_strategy = zip(STRATEGIES.values(), replies.values(), strict=True)
     references = tuple(Reference(text, strategy) for strategy, texts in by_strategy for text in texts)
     argumentative = all(kind != "nonargumentative" for kind, _, _ in entities.values())
-    return Tweet(_id(file), read_text(text_file).strip(), argumentative, argument, references)
+    return Tweet(_id(file), read_text(text_file, encoding).strip(), argumentative, argument, references)
 
 
-def _conll(file: Path, replies_file: Path | None) -> Tweet:
+def _conll(file: Path, replies_file: Path | None, encoding: str | None) -> Tweet:
     rows = []
-    for number, line in _lines(file):
+    for place, line in read_lines(file, encoding):
         rows.append(row := [cell.strip() for cell in line.rstrip().split("\t")])
         if len(row) != 9:
-            raise InputError(f"{file}, line {number}: expected 9 tab-separated columns, found {len(row)}")
+            raise InputError(f"{place}: expected 9 tab-separated columns, found {len(row)}")
 
     def marked(row: list[str], column: int) -> bool:
         return row[column].upper() != "O"
@@ -124,7 +119,8 @@ def _conll(file: Path, replies_file: Path | None) -> Tweet:
         argument[field] = next((row[column].lower() for row in rows if marked(row, column)), "")
 
     references = []
-    for number, line in _lines(replies_file) if replies_file else ():
+    lines = read_text(replies_file, encoding).split("\n") if replies_file else []
+    for number, line in ((number, line) for number, line in enumerate(lines, 1) if line.strip()):
         if number > len(STRATEGIES):
             raise InputError(f"{replies_file}, line {number}: a reply's line is its strategy, from 1 to 4")
         references.append(Reference(line.strip(), list(STRATEGIES.values())[number - 1]))

@@ -1,0 +1,170 @@
+"""Each task from its files to a submission and a verified bundle, on real rows.
+
+    python benchmarks/tasks.py DATA WORK [TASK ...]
+
+DATA holds the files that are named below. They are divided anew, as most have no training split. What is
+done is kept in WORK, so the same command resumes.
+"""
+
+import argparse
+import csv
+import json
+import random
+from pathlib import Path
+
+import retort
+from harness.prompting.job import Job
+from harness.store.bundles import student_engine
+from harness.store.runs import chosen
+from harness.tasks.corgi.arrays import read_pickled
+from harness.tasks.corgi.sentences import BIASED
+from retort.context import Context
+
+FLAN = "google/flan-t5-base"
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ROLES = ("train", "dev", "test")
+
+
+def load(path):
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def shuffled(rows):
+    return random.Random(0).sample(rows := list(rows), len(rows))
+
+
+def divided(rows, *sizes):
+    rest = iter(shuffled(rows))
+    return {role: [next(rest) for _ in range(size)] for role, size in zip(ROLES, sizes, strict=True)}
+
+
+def as_files(parts):
+    return {f"{role}.json": json.dumps(rows) for role, rows in parts.items()}
+
+
+def squad(data):
+    """By article, with one question of each paragraph that is drawn."""
+    articles = divided(load(data / "squad/dev-v1.1.json")["data"], 30, 6, 12)
+    parts = {}
+    for (role, own), size in zip(articles.items(), (400, 80, 200), strict=True):
+        paragraphs = shuffled(paragraph for article in own for paragraph in article["paragraphs"])[:size]
+        parts[role] = {
+            "data": [{"paragraphs": [each | {"qas": shuffled(each["qas"])[:1]} for each in paragraphs]}]
+        }
+    return as_files(parts)
+
+
+def hotpotqa(data):
+    return as_files(divided(load(data / "hotpotqa/hotpot_dev_distractor_v1_103.json"), 60, 8, 25))
+
+
+def answering(data):
+    return as_files(divided(load(data / "msmarco/qna_v1.1_train_200.hf.json"), 100, 20, 50))
+
+
+def query_types(data):
+    parts = divided(load(data / "msmarco/qna_v1.1_train_200.hf.json"), 110, 30, 60)
+    return as_files(
+        {
+            role: [{key: row[key] for key in ("query", "query_type")} for row in rows]
+            for role, rows in parts.items()
+        }
+    )
+
+
+def reranking(data):
+    tables = {
+        name: list(
+            csv.reader(
+                (data / f"msmarco/{name}.tsv").read_text("utf-8").split("\n")[:-1],
+                delimiter="\t",
+                quoting=csv.QUOTE_NONE,
+            )
+        )
+        for name in ("top20", "qrels")
+    }
+    return {
+        f"{name}.{role}.tsv": "".join("\t".join(row) + "\n" for row in rows if row[0] in queries)
+        for role, queries in divided(sorted({row[0] for row in tables["qrels"]}), 40, 12, 30).items()
+        for name, rows in tables.items()
+    }
+
+
+def corgi(sizes, with_unbiased=False):
+    def files(data):
+        parts = {}
+        arrays = read_pickled(data / "corgi-pm" / BIASED)
+        # There is no unbiased training split, so the validation one is divided.
+        valid, test = (
+            shuffled(load(data / f"corgi-pm/{name}/non-biased.json")) for name in ("valid", "test")
+        )
+        unbiased = (valid[sizes[1] :], valid, test)
+        for role, columns, others, size in zip(
+            ROLES, map(arrays.get, ("train", "valid", "test")), unbiased, sizes, strict=True
+        ):
+            rows = shuffled(
+                dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+            )
+            parts[role] = shuffled(rows[:size] + others[:size] * with_unbiased)
+        return as_files(parts)
+
+    return files
+
+
+TYPES = ["description", "numeric", "entity", "location", "person"]
+TABLE = {
+    "input": ["query"],
+    "reference": ["query_type"],
+    "labels": TYPES,
+    "ask": "What kind of answer does it seek?",
+}
+TASKS = {
+    "table": (query_types, {"model": FLAN, "epochs": 3, **TABLE}),
+    "squad": (squad, {"model": FLAN, "epochs": 1}),
+    "hotpotqa": (hotpotqa, {"model": FLAN, "epochs": 1, "teacher_weight": 0}),
+    "msmarco-qa": (answering, {"model": FLAN, "epochs": 1}),
+    "msmarco-rerank": (reranking, {"model": FLAN, "epochs": 1}),
+    "corgi-detect": (corgi((300, 25, 60), with_unbiased=True), {"model": SMOL, "epochs": 2}),
+    "corgi-classify": (corgi((200, 20, 50)), {"model": SMOL, "epochs": 1}),
+    "corgi-rewrite": (corgi((250, 8, 20)), {"model": SMOL, "epochs": 1, "teachers": ["few-shot"]}),
+}
+
+
+def untrained(options, bundle):
+    """The student as it is downloaded, under the bundle's program, with its own thresholds."""
+    context = Context(options)
+    engine = student_engine(context.settings.student, context.settings, context.cache)
+    rows = context.examples("test")
+    job = context.calibrated(Job(context.task, bundle.program, rows, [], engine, context.bench.embedder))
+    return context.bench.assess(rows, chosen(job.run())).scores[context.task.name]
+
+
+def measure(task, data, work):
+    make, options = TASKS[task]
+    (folder := work / task / "data").mkdir(parents=True, exist_ok=True)
+    for name, text in make(data).items():
+        (folder / name).write_text(text, encoding="utf-8")
+    options = options | {"task": task, "data": folder, "runs": work / task / "runs", "engine": "transformers"}
+    bundle, _ = retort.ship(**options, force=True)
+    [teacher] = retort.run(*options.get("teachers", Context(options).task.teachers), **options, split="test")
+    systems = {name: scores[task] for name, scores in teacher.manifest.baselines.items()}
+    systems[f"teacher {options['model']}"] = teacher.scores[task]
+    if task == "squad":
+        systems["untrained student"] = untrained(options, bundle)
+    student = retort.predict(bundle.path, **options, split="test")
+    systems[f"student, epoch {bundle.manifest.training.epoch}"] = student.scores[task]
+    for name, scores in systems.items():
+        low, high = scores.intervals[scores.main]
+        values = " ".join(f"{metric} {value:.3f}" for metric, value in scores.metrics.items())
+        print(f"{task} | {name} | n {scores.n} | {low:.2f} to {high:.2f} | {values}")
+    print(f"{task} | bundle verifies: {retort.verify(bundle.path).identical}", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("tasks", nargs="*", default=list(TASKS))
+    arguments = parser.parse_args()
+    for each in arguments.tasks:
+        measure(each, arguments.data, arguments.work)

@@ -1,0 +1,157 @@
+"""From a template and an example to the tokens that a model reads."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from harness.engines.base import Engine
+from harness.engines.codec import Tokens
+from harness.engines.embedder import Embedder
+from harness.engines.ranking import ranked
+from harness.errors import InputError
+from harness.example import Example, Key
+from harness.prompting.program import Ask
+from harness.prompting.shots import ShotPicker
+from harness.prompting.templates import Template
+from harness.retrieval import bm25
+from harness.tasks.base import Task
+from harness.tasks.shapes import OUTPUT, Found
+from harness.text import sentences
+
+GAP = " … "
+
+
+class TooLong(InputError):
+    pass
+
+
+class Prompt(NamedTuple):
+    text: str
+    opening: str
+    tokens: Tokens
+
+    def __str__(self) -> str:
+        """All that the model reads, up to where it starts to write."""
+        return self.text + self.opening
+
+
+class Prompter:
+    """Renders one step's template for these examples."""
+
+    def __init__(
+        self,
+        step: Ask,
+        template: Template,
+        task: Task,
+        examples: Sequence[Example],
+        pool: Sequence[Example],
+        engine: Engine,
+        embedder: Embedder,
+    ) -> None:
+        self.template, self.settings = template, template.settings
+        self._gives, self._task, self._shape, self._engine = step.gives, task, task.shape, engine
+        labels = [len(engine.codec.encode(f" {label}")) + 1 for label in self.settings.labels]
+        self._room = max(labels, default=step.max_tokens or self.settings.max_tokens)
+        self.picker = ShotPicker(template, pool, task.text, embedder)
+        self.shots = dict(zip((row.key for row in examples), self.picker.pick(examples), strict=True))
+        self._shown = {key: self._solved(shot) for key, shot in self.picker.used.items()}
+        self._kept: dict[Key, list[Prompt]] = {}
+        self.first: dict[Key, Prompt] = {}
+        """Of each example's prompts, as last rendered."""
+        self.narrowed: set[Key] = set()
+
+    def items(self, example: Example, template: Template | None = None) -> list[Any]:
+        """What a template asks about, one prompt for each."""
+        template = template or self.template
+        if not (name := template.settings.each):
+            return [None]
+        items = (example.input | self._task.variables(example)).get(name)
+        if not isinstance(items, list):
+            raise InputError(f"{template.name} asks about each of {name!r}, which is no list in {example}")
+        return items
+
+    def prompts(self, example: Example, found: Found) -> list[Prompt]:
+        if example.key in self._kept:
+            return self._kept[example.key]
+        variables = self._variables(example, found)
+        variables["shots"] = [self._shown[shot.key] for shot in self.shots[example.key]]
+        prompts = [
+            self._fitted(example, variables | ({"item": item} if self.settings.each else {}))
+            for item in self.items(example)
+        ]
+        if prompts:
+            self.first[example.key] = prompts[0]
+        if not (self.settings.each or self.settings.uses):
+            self._kept[example.key] = prompts
+        return prompts
+
+    def _variables(self, example: Example, found: Found) -> dict[str, Any]:
+        """Scored items are shown from the best to the worst."""
+        variables = example.input | self._task.variables(example)
+        for name, used in self.template.used.items():
+            if name in found and used.settings.scores_items:
+                items = self.items(example, used)
+                variables[name] = [items[place] for place in ranked(found[name])]
+            elif name in found:
+                variables[name] = found[name]
+        return variables
+
+    def _solved(self, shot: Example) -> dict[str, Any]:
+        """What the template sees of a shot."""
+        reference = self.picker.reference(shot)
+        parts = self._shape.parts(shot, reference.text)
+        variables = self._variables(shot, parts) | {"strategy": reference.strategy}
+        if self._gives in parts and self.settings.scores_items:
+            yes, no = self.settings.labels
+            pairs = zip(self.items(shot), parts[self._gives], strict=True)
+            judged = [(item, yes if score > 0 else no) for item, score in pairs]
+            # An item of each kind, as a shot may have a thousand.
+            places = {label: place for place, (_, label) in reversed(list(enumerate(judged)))}
+            variables["judged"] = [judged[place] for place in sorted(places.values())]
+        elif self._gives in parts:
+            variables[OUTPUT] = parts[self._gives]
+        return variables
+
+    def _fitted(self, example: Example, variables: dict[str, Any]) -> Prompt:
+        prompt = self._render(example, variables)
+        if self._excess(prompt) > 0 and self.settings.narrow:
+            prompt = self._narrowed(example, variables, self.settings.narrow)
+            self.narrowed.add(example.key)
+        if self._excess(prompt) > 0:
+            engine = self._engine
+            raise TooLong(
+                f"{self.template.name}, example {example}: {len(prompt.tokens)} tokens of prompt and up to "
+                f"{self._room} of output are too long for the {engine.window} that {engine.checkpoint.name} "
+                f"takes under {engine.name}"
+            )
+        return prompt
+
+    def _narrowed(self, example: Example, variables: dict[str, Any], field: str) -> Prompt:
+        """With as many as fit of the field's sentences or items, taken by how well they match the example."""
+        name, _, part = field.partition(".")
+        holder = variables.get(name)
+        whole = holder.get(part) if part and isinstance(holder, dict) else holder
+        if not isinstance(whole, str | list):
+            raise InputError(f"{self.template.name} narrows {field!r}, which is no text or list in {example}")
+        pieces = sentences(whole) if isinstance(whole, str) else whole
+        order = ranked(bm25(self._task.text(example), list(map(str, pieces))))
+
+        def keeping(count: int) -> Prompt:
+            places = sorted(order[:count])
+            kept: Any = [pieces[place] for place in places]
+            if isinstance(whole, str):
+                kept = "".join(GAP * (at > 0 and at - 1 not in places) + pieces[at] for at in places)
+            return self._render(example, variables | {name: variables[name] | {part: kept} if part else kept})
+
+        fitting = bisect_left(range(1, len(pieces)), True, key=lambda count: self._excess(keeping(count)) > 0)
+        return keeping(max(fitting, 1))
+
+    def _render(self, example: Example, variables: dict[str, Any]) -> Prompt:
+        turns, opening = self.template.render(example, variables)
+        text = self._engine.codec.layout(turns)
+        return Prompt(text, opening, self._engine.codec.prompt(text))
+
+    def _excess(self, prompt: Prompt) -> int:
+        codec, length = self._engine.codec, len(prompt.tokens)
+        output = len(codec.opening(prompt.opening)) + self._room
+        return (max(length, output) if codec.seq2seq else length + output) - self._engine.window

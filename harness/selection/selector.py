@@ -1,0 +1,110 @@
+"""Choosing among outputs without their references.
+
+A ridge regression predicts, from an input's embedding, the mean embedding of its references; a candidate's
+product with that is its expected similarity to them. Where training had no references, the other candidates
+stand in for them: minimum-Bayes-risk consensus (Kumar and Byrne, 2004).
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from harness.engines.embedder import Embedder
+from harness.engines.ranking import ranked
+from harness.errors import blame
+from harness.example import Example
+from harness.files import read_text, write_text
+from harness.metrics.cosine import Vectors
+from harness.store.cache import Cache
+from harness.text import plain, terms
+
+SELECTOR = "selector"
+"""Its folder, inside a student's."""
+WEIGHTS = "ridge.safetensors"
+WORD_PAIRS = "word_pairs.txt"
+PENALTIES = (0.3, 1.0, 3.0, 10.0, 30.0)
+FEWEST_ROWS = 5
+# The prediction leans to what suits any input, so likeness to the input itself counts too.
+INPUT_WEIGHT = 0.5
+
+
+@dataclass(frozen=True)
+class Selector:
+    embedder: Embedder
+    text: Callable[[Example], str]
+    weights: Mapping[str, Vectors]
+    """By data set; the last row is the intercept."""
+    word_pairs: frozenset[str] = frozenset()
+    """Those of the student's training targets."""
+
+    @classmethod
+    def fit(cls, embedder: Embedder, text: Callable[[Example], str], examples: Sequence[Example]) -> Self:
+        """Leave-one-out cross-validation sets each data set's penalty."""
+        from sklearn.linear_model import RidgeCV
+
+        weights = {}
+        for dataset in dict.fromkeys(example.dataset for example in examples):
+            rows = [row for row in examples if row.dataset == dataset and row.references]
+            if len(rows) >= FEWEST_ROWS:
+                answers = embedder([answer for row in rows for answer in row.answers])
+                groups = np.split(answers, np.cumsum([len(row.answers) for row in rows])[:-1])
+                inputs = embedder([plain(text(row)) for row in rows])
+                ridge = RidgeCV(list(PENALTIES)).fit(inputs, [group.mean(0) for group in groups])
+                weights[dataset] = (
+                    np.vstack([ridge.coef_.T, ridge.intercept_]).astype(np.float32).astype(float)
+                )
+        return cls(embedder, text, weights)
+
+    @classmethod
+    def open(cls, path: Path, text: Callable[[Example], str], cache: Cache) -> Self:
+        with blame(f"cannot read the selector in {path}"):
+            weights = {name: matrix.astype(float) for name, matrix in load_file(path / WEIGHTS).items()}
+        return cls(
+            Embedder(cache, str(path / "embedder")),
+            text,
+            weights,
+            frozenset(read_text(path / WORD_PAIRS).split("\n")),
+        )
+
+    def knowing(self, targets: Iterable[str]) -> Self:
+        return replace(self, word_pairs=frozenset(pair for text in targets for pair in _word_pairs(text)))
+
+    def is_familiar(self, example: Example, output: str) -> bool:
+        """Whether each of its word pairs is in a training target or the input, unlike garbled text's."""
+        return _word_pairs(output) - self.word_pairs <= _word_pairs(plain(self.text(example)))
+
+    def save(self, path: Path) -> None:
+        """With its own embedder, so that a bundle needs no download."""
+        self.embedder.save_half(path / "embedder")
+        save_file(
+            {name: np.ascontiguousarray(each, np.float32) for name, each in self.weights.items()},
+            path / WEIGHTS,
+        )
+        write_text(path / WORD_PAIRS, "\n".join(sorted(self.word_pairs)))
+
+    def orders(self, asked: Sequence[tuple[Example, Sequence[str]]]) -> list[list[int]]:
+        """For each example, the positions of its outputs from the best to the worst."""
+        contested = [(example, outputs) for example, outputs in asked if len(outputs) > 1]
+        texts = list({text: None for row, outputs in contested for text in (plain(self.text(row)), *outputs)})
+        vectors = dict(zip(texts, self.embedder(texts), strict=True)) if texts else {}
+
+        def order(example: Example, outputs: Sequence[str]) -> list[int]:
+            if len(outputs) < 2:
+                return list(range(len(outputs)))
+            own = np.stack([vectors[output] for output in outputs])
+            if (weights := self.weights.get(example.dataset)) is None:
+                return ranked(own @ own.mean(0))
+            given = vectors[plain(self.text(example))]
+            expected = given @ weights[:-1] + weights[-1]
+            return ranked(own @ (expected / np.linalg.norm(expected) + INPUT_WEIGHT * given))
+
+        return [order(example, outputs) for example, outputs in asked]
+
+
+def _word_pairs(text: str) -> set[str]:
+    return set(map(" ".join, pairwise(terms(text))))

@@ -1,0 +1,144 @@
+"""Putting a query's passages in order."""
+
+import json
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from harness.downloads import Download, Source
+from harness.engines.embedder import Embedder
+from harness.errors import InputError, some
+from harness.example import Example, Reference
+from harness.files import opening, read_lines
+from harness.metrics.base import Metric, best_of
+from harness.metrics.baselines import Baseline, rule
+from harness.retrieval import bm25
+from harness.tasks.base import Answered, Task
+from harness.tasks.msmarco import CREDIT, LICENCE, SERVER
+from harness.tasks.shapes import Ranking, as_json
+
+DEPTH = 10
+LOWEST_RANK = 100_000
+
+
+def _reciprocal_rank(output: str, reference: str) -> float:
+    relevant = json.loads(reference)
+    return next((1 / rank for rank, id in enumerate(json.loads(output)[:DEPTH], 1) if id in relevant), 0.0)
+
+
+class Reranking(Task):
+    name = "msmarco-rerank"
+    teachers = ("relevance",)
+    learning_rate = 2e-4
+    local_options = frozenset({"qrels"})
+    source = Source(
+        CREDIT,
+        LICENCE,
+        [
+            Download(f"{SERVER}/msmarcoranking/top1000.dev.tar.gz", "msmarco-rerank", "top1000.dev*"),
+        ],
+    )
+
+    qrels: Path | None = Field(
+        None, description="msmarco-rerank: the judgements; by default, beside the data."
+    )
+
+    @property
+    def shape(self) -> Ranking:
+        return Ranking("passages")
+
+    def text(self, example: Example) -> str:
+        """A query that is judged but has no passages is known only by its id."""
+        return str(example.input["query"] or example.id)
+
+    def is_split(self, path: Path) -> bool:
+        line = opening(path, self.encoding).strip().partition("\n")[0]
+        return line.count("\t") >= 3 and "qrels" not in path.name.lower()
+
+    def read(self, split: Path) -> list[Example]:
+        """A line at a time, holding once a passage that several queries have."""
+        queries: dict[str, str] = {}
+        passages: dict[str, dict[str, str]] = defaultdict(dict)
+        for place, (query_id, id, query, text) in self._rows(split, "qid, pid, query, passage", "\t"):
+            if id in passages[query_id]:
+                raise InputError(f"{place}: the query {query_id} has the passage {id} twice")
+            queries.setdefault(query_id, query)
+            passages[query_id][id] = sys.intern(text)
+        relevant: dict[str, list[str]] = defaultdict(list)
+        for file in self._judgements(split):
+            for _, (query_id, _, id, grade) in self._rows(file, "qid, 0, pid, relevance"):
+                relevant[query_id] += [id] * (grade != "0")
+        return [
+            Example(
+                self.name,
+                id,
+                {
+                    "query": queries.get(id, ""),
+                    "passages": [{"id": k, "text": v} for k, v in passages.pop(id, {}).items()],
+                },
+                (Reference(as_json(list(dict.fromkeys(relevant[id])))),) if relevant.get(id) else (),
+            )
+            # The mean is over the judged queries, also those that the file lacks.
+            for id in queries | {id: "" for id, ids in relevant.items() if ids}
+        ]
+
+    def _judgements(self, split: Path) -> list[Path]:
+        if self.qrels:
+            return (
+                [self.qrels]
+                if self.role(self.qrels) in (None, self.role(split)) or not self.role(split)
+                else []
+            )
+        beside = [file for file in split.absolute().parent.iterdir() if file.name.lower().startswith("qrels")]
+        if len(found := sorted(file for file in beside if self.role(file) == self.role(split))) > 1:
+            raise InputError(f"{some(map(str, found))} could each judge {split}: name one with --qrels")
+        return found
+
+    def _rows(
+        self, path: Path, columns: str, separator: str | None = None
+    ) -> Iterator[tuple[str, list[str]]]:
+        """With quoting off: passages hold stray quotes."""
+        count = len(columns.split(","))
+        for place, line in read_lines(path, self.encoding):
+            cells = [cell.strip() for cell in line.split(separator, count - 1)]
+            if len(cells) != count:
+                raise InputError(f"{place}: expected {columns}, parted by tabs")
+            if cells[0].lower() != "qid":
+                yield place, cells
+
+    def metrics(self, embedder: Embedder) -> dict[str, Metric]:
+        return {f"mrr@{DEPTH}": best_of(f"reciprocal rank|depth:{DEPTH}", _reciprocal_rank)}
+
+    def baselines(self, metric: Metric, embedder: Embedder) -> dict[str, Baseline]:
+        def by_words(row: Example) -> str:
+            return self.shape.ordered(
+                row, bm25(row.input["query"], [each["text"] for each in row.input["passages"]])
+            )
+
+        return {"file order": rule(lambda row: as_json(self.shape.ids(row))), "BM25": rule(by_words)}
+
+    def submission(self, answered: Answered, number: int) -> dict[str, str]:
+        lines = (f"{row.id}\t{id}\t{rank}\n" for row, ids in answered for rank, id in enumerate(ids, 1))
+        return {"ranking.tsv": "".join(lines)}
+
+    def read_submission(self, path: Path) -> list[tuple[str, Any]]:
+        ranks: dict[str, dict[int, str]] = defaultdict(dict)
+        for place, (query_id, id, rank) in self._rows(path, "qid, pid, rank"):
+            if not (rank.isdecimal() and 0 < int(rank) <= LOWEST_RANK) or int(rank) in ranks[query_id]:
+                raise InputError(f"{place}: a rank is from 1 to {LOWEST_RANK:,}, and a query has each once")
+            ranks[query_id][int(rank)] = id
+        # A rank that is skipped still counts.
+        return [
+            (
+                query_id,
+                [
+                    ids.get(rank, f"nothing at {rank}")
+                    for rank in sorted({*ids, *range(1, min(max(ids), DEPTH))})
+                ],
+            )
+            for query_id, ids in ranks.items()
+        ]

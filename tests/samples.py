@@ -1,0 +1,108 @@
+"""A few invented, model-written rows in each task's own files."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from support import write
+
+PLACES = [
+    "Aldby",
+    "Brent",
+    "Corby",
+    "Derry",
+    "Elgin",
+    "Frome",
+    "Goole",
+    "Hythe",
+    "Ives",
+    "Jura",
+    "Kelso",
+    "Leek",
+]
+PARTS = {"train": PLACES[:8], "dev": PLACES[8:10], "test": PLACES[10:]}
+
+
+def facts(place):
+    return [f"{place} lies on a river.", f" {place} is known for its cheese."]
+
+
+def squad(places):
+    paragraphs = [
+        {
+            "context": "".join(facts(place)),
+            "qas": [
+                {"id": place, "question": f"What is {place} known for?", "answers": [{"text": "its cheese"}]},
+                {"id": f"{place}?", "question": f"Who built {place}?", "answers": [], "is_impossible": True},
+            ],
+        }
+        for place in places
+    ]
+    return {"version": "v2.0", "data": [{"title": "Towns", "paragraphs": paragraphs}]}
+
+
+def hotpotqa(places):
+    return [
+        {
+            "_id": place,
+            "question": f"What is made by the river at {place}?",
+            "answer": "cheese",
+            "supporting_facts": [[place, 0], [place, 2]],
+            "context": [["Tea", ["Tea is a drink."]], [place, [facts(place)[0], " ", facts(place)[1]]]],
+            "type": "bridge" if number % 2 else "comparison",
+        }
+        for number, place in enumerate(places)
+    ]
+
+
+def answering(places):
+    return [
+        {
+            "query_id": PLACES.index(place),
+            "query": f"what is {place} known for",
+            "query_type": "description",
+            "passages": [{"passage_text": text, "is_selected": 0} for text in facts(place)],
+            "answers": ["Cheese"] if number % 2 else ["No Answer Present."],
+            "wellFormedAnswers": [f"{place} is known for cheese."] if number % 2 else [],
+        }
+        for number, place in enumerate(places)
+    ]
+
+
+def corgi(places):
+    return {
+        "ori_sentence": np.array([f"女人都不懂{place}。" for place in places]),
+        "bias_labels": np.array([[str(number % 2), "0", "1"] for number in range(len(places))]),
+        "edit_sentence": np.array([f"有人不懂{place}。" for place in places], dtype=object),
+    }
+
+
+def write_sample(task, folder):
+    """Returns the options that name it."""
+    folder, options = Path(folder), {}
+    for role, places in PARTS.items():
+        if task == "msmarco-rerank":
+            rows = (f'{p}\t{p}{n}\t{p} food\t"{text}\n' for p in places for n, text in enumerate(facts(p)))
+            write(folder / f"top.{role}.tsv", "".join(rows))
+            write(folder / f"qrels.{role}.tsv", "".join(f"{place}\t0\t{place}1\t1\n" for place in places))
+        elif task == "table":
+            rows = (f'{p},"{{""town"": ""{p}"", ""big"": false}}"\n' for p in places)
+            write(folder / f"{role}.csv", "text,json\n" + "".join(rows))
+            fields = {"big": {"type": "boolean"}, "town": {"enum": PLACES}}
+            schema = {"type": "object", "properties": fields, "required": list(fields)}
+            options = {
+                "input": ["text"],
+                "reference": ["json"],
+                "json_schema": json.dumps(schema),
+                "teachers": ["zero-shot"],
+            }
+        elif task.startswith("corgi"):
+            write(
+                folder / role / "non-biased.json",
+                json.dumps([{"text": f"他住在{place}。"} for place in places]),
+            )
+            np.save(folder / "biased.npy", {name: corgi(own) for name, own in PARTS.items()})
+        else:
+            make = {"squad": squad, "hotpotqa": hotpotqa, "msmarco-qa": answering}[task]
+            write(folder / f"{role}.json", json.dumps(make(places)))
+    return {"task": task, "data": folder, **options}
