@@ -1,11 +1,14 @@
 """The base of every setting and stored record."""
 
 from itertools import islice
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from harness.errors import InputError
+
+Id = Annotated[str, BeforeValidator(lambda id: int(id) if isinstance(id, float) and id.is_integer() else id)]
+"""A data frame may have made 12 into 12.0."""
 
 
 class Record(BaseModel):

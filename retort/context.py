@@ -29,7 +29,10 @@ class Context:
     def __init__(self, options: Mapping[str, Any]) -> None:
         given = {key: value for key, value in options.items() if value is not None}
         project = find_project(given.get("project"))
-        values = (read_project(project) if project else {}) | given
+        values = read_project(project) if project else {}
+        if "task" in values and str(given.get("task", values["task"])).lower() != str(values["task"]).lower():
+            values = {key: values[key] for key in values.keys() & Settings.model_fields.keys() - {"teachers"}}
+        values |= given
         self.folder = project or Path()
         self._source = f"options and {project / PROJECT_FILE}" if project else "options"
         own = {key: values.pop(key) for key in Settings.model_fields if key in values}

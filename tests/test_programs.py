@@ -36,6 +36,7 @@ def test_a_template_sees_what_the_one_that_it_uses_wrote(squad):
         ("---\nuses: {a: mine.jinja}\n---\nHi", "uses itself"),
         ("---\nuses: {a: _good.jinja}\n---\n{{ b }}", "'b' is undefined"),
         ("---\nuses: {a: _gone.jinja}\n---\nHi", "_gone.jinja"),
+        ("---\nuses: {a: _good.jinja, b: _other.jinja}\n---\nHi", "both give 'a'"),
         ("---\neach: question\n---\nHi", "no list"),
         ("---\neach: question\nlabels: [a, b, c]\n---\nHi", "two labels"),
     ],
@@ -43,6 +44,8 @@ def test_a_template_sees_what_the_one_that_it_uses_wrote(squad):
 def test_a_bad_chain_is_named_before_its_first_step(squad, monkeypatch, source, message):
     monkeypatch.setattr(EmbeddedEngine, "generate", lambda *_: pytest.fail("generation started"))
     write("_good.jinja", "Hi")
+    write("_other.jinja", "---\nuses: {a: _third.jinja}\n---\nHi")
+    write("_third.jinja", "Hi")
     result = command("run", write("mine.jinja", source), **squad)
     assert (result.exit_code, message in result.stderr) == (2, True)
 

@@ -139,6 +139,10 @@ def test_a_metric_of_the_users_own():
     write("p/d.csv", "a,b\nx,long\ny,long\n")
     out = write("out.jsonl", '{"id": 1, "output": "s"}\n{"id": 2, "output": "longer"}\n')
     assert retort.score(out, project="p").metrics == {"shorter": 0.5, "bleu": 0}
+    other = write(
+        "p/other.json", '{"data": [{"paragraphs": [{"context": "c", "qas": [{"id": 1, "question": "q"}]}]}]}'
+    )
+    assert [row.id for row in retort.data(other, project="p", task="squad")] == ["1"]
     assert "there is no metric 'blue'" in command("score", out, project="p", score_with="blue").stderr
 
 

@@ -1,5 +1,6 @@
 """Running a program over examples."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, partial
 from itertools import cycle, islice
@@ -38,7 +39,8 @@ class Job:
     ) -> None:
         self.task, self.program, self.examples, self.engine = task, program, list(examples), engine
         self._shape, self._cache = task.shape, embedder.cache
-        if unknown := [name for name in program.guards if name not in task.guards]:
+        self._guards = task.guards if program.guards is None else program.guards
+        if unknown := [name for name in self._guards if name not in task.guards]:
             raise InputError(f"this Retort lacks the guards {some(unknown)}: the program needs a newer one")
         self._done: tuple[Program, list[Sheet]] | None = None
         self.prompters: dict[str, Prompter] = {}
@@ -79,6 +81,9 @@ class Job:
                 waiting = [each for each in sheets if not each.failed and (step.always or not each.fit)]
                 for chunk in self._chunks(step, waiting):
                     self._ask(step, chunk)
+        cut = Counter(each.step for sheet in sheets for each in sheet.notes if each.problem == CUT_OFF)
+        for name, count in cut.items():
+            note(f"{name}: {count} texts reached max_tokens, and later steps saw only their start")
         for name, prompter in self.prompters.items():
             if prompter.narrowed:
                 field, count = prompter.settings.narrow, len(prompter.narrowed)
@@ -117,7 +122,7 @@ class Job:
 
     @cached_property
     def _judge(self) -> Judge:
-        guards = {name: self.task.guards[name] for name in self.program.guards}
+        guards = {name: self.task.guards[name] for name in self._guards}
         strategies = {step.name: step.tag for step in self.program.asks}
         path = self.engine.checkpoint.path / SELECTOR
         return Judge(guards, strategies, cache(partial(Selector.open, path, self.task.text, self._cache)))

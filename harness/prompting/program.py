@@ -42,8 +42,8 @@ GUARD = Apply(function="guard")
 
 class Program(Strict):
     steps: tuple[Ask | Apply, ...]
-    guards: tuple[str, ...] = ()
-    """The names of those of the task's guards that it applies."""
+    guards: tuple[str, ...] | None = None
+    """The names of those of the task's guards that it applies; None for all."""
     sources: dict[str, str] = Field({}, exclude=True)
     """The text of every template, which is stored as files beside the manifest."""
 
@@ -52,7 +52,10 @@ class Program(Strict):
         """A template's output, after those of the templates that it uses. Faults are marked but kept."""
         if (constraint := task.shape.constraint()) and not template.settings.constraints:
             template = template.changed(**constraint)
-        asks = {ask.gives: ask for ask in _asks(template, OUTPUT, ())}
+        asks: dict[str, Ask] = {}
+        for ask in _asks(template, OUTPUT, ()):
+            if asks.setdefault(ask.gives, ask) != ask:
+                raise InputError(f"{ask.template} and {asks[ask.gives].template} both give {ask.gives!r}")
         asks[OUTPUT] = asks[OUTPUT].model_copy(update={"max_tokens": max_tokens})
         steps = (*asks.values(), GUARD, Apply(function="first"))
         return cls(steps=steps, guards=tuple(task.guards), sources=template.sources)

@@ -29,7 +29,7 @@ class Training(Strict):
     corpus: dict[str, int]
     """How many texts were kept, and how many dropped for each reason."""
     losses: list[float]
-    untrained: float | None
+    untrained: float | None = None
     """The main dev score before training."""
     dev_by_epoch: list[float]
     epoch: int

@@ -17,7 +17,7 @@ from harness.metrics.base import Metric, best_of, f_score
 from harness.metrics.baselines import Baseline, rule
 from harness.metrics.overlap import precision_recall
 from harness.retrieval import bm25
-from harness.schema import Record
+from harness.schema import Id, Record
 from harness.tasks.base import Answered, Task
 from harness.tasks.shapes import OUTPUT, Found, Shape, Structured, as_json, scores, verdicts
 from harness.tasks.squad import answer_tokens
@@ -25,13 +25,14 @@ from harness.tasks.squad import answer_tokens
 SUPPORT = "support"
 """The variable with a score for each sentence."""
 FEWEST_FACTS = 2
+DEV = "hotpot_dev_distractor_v1.json"
 Facts = list[tuple[str, int]]
 Agreement = tuple[float, float, float]
 """Exact match, precision and recall."""
 
 
 class Question(Record):
-    id: str = Field(validation_alias=AliasChoices("_id", "id"))
+    id: Id = Field(validation_alias=AliasChoices("_id", "id"))
     question: str
     context: list[tuple[str, list[str]]]
     answer: str | None = None
@@ -119,10 +120,7 @@ class HotpotQa(Task):
     source = Source(
         "Yang et al., Carnegie Mellon, Stanford and Mila",
         "CC BY-SA 4.0",
-        [
-            Download(f"http://curtis.ml.cmu.edu/datasets/hotpot/{file}", f"hotpotqa/{file}")
-            for file in ("hotpot_dev_distractor_v1.json",)
-        ],
+        [Download(f"http://curtis.ml.cmu.edu/datasets/hotpot/{DEV}", f"hotpotqa/{DEV}")],
     )
 
     @property

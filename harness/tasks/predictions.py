@@ -7,16 +7,26 @@ from typing import Any
 
 from harness.errors import InputError, blame, some
 from harness.example import Example, Key
-from harness.files import first_record, read_records
+from harness.files import first_record, opening, read_records
 from harness.progress import note
+from harness.schema import Id, Record
 from harness.tasks.base import Task
 
 Row = tuple[str | None, str, Any]
 """Its data set if it names one, its id, and its output."""
 
 
+class Line(Record):
+    id: Id
+    output: Any
+    dataset: str | None = None
+
+
 def read_rows(task: Task, path: Path) -> list[Row]:
-    if {"id", "output"} <= first_record(path, task.encoding).keys():
+    if (
+        opening(path, task.encoding).lstrip().startswith("{")
+        and {"id", "output"} <= first_record(path, task.encoding).keys()
+    ):
         return list(_own_format(task, path))
     return [(None, *row) for row in task.read_submission(path)]
 
@@ -47,8 +57,5 @@ def read_predictions(task: Task, path: Path, examples: Sequence[Example]) -> dic
 
 def _own_format(task: Task, path: Path) -> Iterator[Row]:
     for place, row in read_records(path, task.encoding):
-        match row:
-            case {"id": str() | int() as id, "output": output}:
-                yield str(row.get("dataset") or "") or None, str(id), output
-            case _:
-                raise InputError(f'{place}: expected {{"id": "…", "output": …}}')
+        line = Line.parse(row, place)
+        yield line.dataset or None, line.id, line.output

@@ -1,6 +1,7 @@
 """The shapes that an output can have. Inside Retort every output is text: a structured one is its JSON."""
 
 import json
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -69,7 +70,7 @@ class Label(Shape):
 
     def __init__(self, labels: Sequence[str]) -> None:
         self.labels = list(labels)
-        self._spellings = {label.casefold().strip(): label for label in labels}
+        self._spellings = {_spelling(label): label for label in labels}
         if len(self._spellings) < len(labels):
             raise InputError(f"the labels {some(labels)} are not all different")
 
@@ -81,10 +82,10 @@ class Label(Shape):
 
     def assemble(self, example: Example, found: Found) -> str:
         said = str(found[OUTPUT])
-        return self._spellings.get(said.casefold(), said)
+        return self._spellings.get(_spelling(said), said)
 
     def text(self, value: Any) -> str:
-        if (label := self._spellings.get(super().text(value).casefold().strip())) is None:
+        if (label := self._spellings.get(_spelling(super().text(value)))) is None:
             raise ValueError(f"{value!r} is not among the labels {some(self.labels)}")
         return label
 
@@ -158,6 +159,10 @@ def scores(found: Found, variable: str = OUTPUT) -> list[float]:
     if not isinstance(given, list) or any(isinstance(each, str) for each in given):
         raise InputError(f"this task needs {variable!r} from a template with `each` and `labels`")
     return given
+
+
+def _spelling(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().strip()
 
 
 def _in_order(value: Any, schema: Mapping[str, Any]) -> Any:

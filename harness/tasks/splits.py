@@ -8,7 +8,7 @@ from harness.errors import InputError, some
 from harness.example import Example, Key
 from harness.limits import check_fields
 from harness.progress import note
-from harness.tasks.base import Role, Task
+from harness.tasks.base import ROLES, Role, Task
 from harness.text import words
 
 HELD_OUT: tuple[Role, ...] = ("dev", "test")
@@ -74,7 +74,9 @@ class Splits:
             raise InputError(f"{path} does not exist")
         if not path.is_dir():  # its reader will say what is wrong with it
             return [path]
-        if not (found := self._among(path.rglob("*"))):
+        if not (
+            found := self._among(each for each in path.rglob("*") if "/." not in f"/{each.relative_to(path)}")
+        ):
             raise InputError(f"{path} holds no {self.task.name} data that fits the options")
         return found
 
@@ -90,9 +92,8 @@ class Splits:
         root = root or self.data
         found = self._found[root]
         if found == [root] and self.task.role(root) != role and root.exists():
-            found = self._among(
-                path for path in root.absolute().parent.iterdir() if self.task.role(path) == role
-            )
+            beside = (path for path in root.absolute().parent.iterdir() if self.task.role(path) == role)
+            found = self._among(path for path in beside if root.is_dir() or _kind(path) == _kind(root))
         return [path for path in found if self.task.role(path) == role]
 
     def _required(self, paths: list[Path], role: Role) -> list[Example]:
@@ -122,3 +123,8 @@ class Splits:
                     raise InputError(f"{row} is in both {source[row.key]} and {path}: name one of them")
                 rows.append(row)
         return [row for row in rows if row.evaluated or everything]
+
+
+def _kind(file: Path) -> str:
+    """A split's neighbours count only if they are files of its kind. In `top.dev`, the suffix is a role."""
+    return suffix if (suffix := file.suffix.lower()).lstrip(".") not in ROLES else ""

@@ -5,6 +5,8 @@ import string
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from harness.downloads import Download, Source
 from harness.engines.embedder import Embedder
 from harness.engines.ranking import ranked
@@ -15,7 +17,7 @@ from harness.metrics.base import Metric, f_score
 from harness.metrics.baselines import Baseline, rule
 from harness.metrics.overlap import exact_match, precision_recall, token_f1
 from harness.retrieval import best_match
-from harness.schema import Record
+from harness.schema import Id, Record
 from harness.tasks.base import Answered, Task
 from harness.tasks.shapes import OUTPUT, Found, Shape, as_json
 from harness.text import TERM, sentences, terms
@@ -31,14 +33,14 @@ class Answer(Record):
 
 
 class Question(Record):
-    id: str
+    id: Id
     question: str
     answers: list[Answer] = []  # noqa: RUF012
     is_impossible: bool | None = None
 
 
 class Paragraph(Record):
-    context: str
+    context: str = Field(pattern=r"\S")
     qas: list[Question]
 
 

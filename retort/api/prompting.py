@@ -75,7 +75,7 @@ def run(*templates: StrPath, out: StrPath | None = None, **options: Any) -> Runs
 
 
 def score(file: StrPath, *, by: str | None = None, **options: Any) -> Scores:
-    """Score anyone's predictions, as JSON Lines or in the task's official format. With `by`, it is a `Breakdown`."""
+    """Score anyone's predictions, in Retort's or the official format. With `by`, it is a `Breakdown`."""
     context = Context(options)
     examples, metrics = context.examples()[: context.settings.limit], context.bench.metrics
     scored = context.scored(examples)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harness.errors import InputError
 from harness.files import read_text
+from harness.progress import note
 
 ID = r"(?:hate_tweet_)?(\d+)(?:\.0+)?"  # a data frame may have made it a float
 FIRST_ROW = re.compile(rf'^ *"?{ID}"? *([,;\t|])', re.MULTILINE | re.IGNORECASE)
@@ -25,6 +26,8 @@ def read(path: Path, encoding: str | None = None) -> list[tuple[str, str]]:
     if not (first := FIRST_ROW.search(text)):
         raise InputError(f"{path} has no `id,reply` row")
     separator, titles = first[2], text.count("\n", 0, first.start())
+    if above := text[: first.start()].split():
+        note(f"{path}: passing over the title or header {' '.join(above)[:60]!r}")
     reader = csv.reader(io.StringIO(text[first.start() :]), delimiter=separator, strict=True)
     rows = []
     try:

@@ -17,7 +17,7 @@ from harness.metrics.baselines import Baseline, rule
 from harness.metrics.bleu import corpus_bleu
 from harness.metrics.overlap import rouge_l_score
 from harness.retrieval import best_match
-from harness.schema import Record
+from harness.schema import Id, Record
 from harness.tasks.base import Answered, Task
 from harness.tasks.msmarco import CREDIT, LICENCE, SERVER
 from harness.tasks.shapes import OUTPUT, Found, Shape
@@ -28,7 +28,7 @@ BETA = 1.2
 
 
 class Query(Record):
-    query_id: str
+    query_id: Id
     query: str | None = None
     query_type: str = ""
     passages: list[str] = []  # noqa: RUF012

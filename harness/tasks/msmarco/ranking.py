@@ -16,6 +16,7 @@ from harness.example import Example, Reference
 from harness.files import opening, read_lines
 from harness.metrics.base import Metric, best_of
 from harness.metrics.baselines import Baseline, rule
+from harness.progress import note
 from harness.retrieval import bm25
 from harness.tasks.base import Answered, Task
 from harness.tasks.msmarco import CREDIT, LICENCE, SERVER
@@ -69,34 +70,43 @@ class Reranking(Task):
             queries.setdefault(query_id, query)
             passages[query_id][id] = sys.intern(text)
         relevant: dict[str, list[str]] = defaultdict(list)
-        for file in self._judgements(split):
-            for _, (query_id, _, id, grade) in self._rows(file, "qid, 0, pid, relevance"):
-                relevant[query_id] += [id] * (grade != "0")
+        if qrels := self._judgements(split):
+            for _, (query_id, _, id, grade) in self._rows(qrels, "qid, 0, pid, relevance"):
+                if grade != "0" and id not in relevant[query_id]:
+                    relevant[query_id].append(id)
+            absent = {id: "" for id in relevant if id not in queries}
+            if self.role(split) in (None, self.role(qrels)):  # they count, as in the official mean
+                queries |= absent
+            elif absent:
+                note(
+                    f"{qrels} names no split, so its {len(absent)} queries that {split} lacks are not counted"
+                )
         return [
             Example(
                 self.name,
                 id,
                 {
-                    "query": queries.get(id, ""),
-                    "passages": [{"id": k, "text": v} for k, v in passages.pop(id, {}).items()],
+                    "query": query,
+                    "passages": [{"id": key, "text": text} for key, text in passages.pop(id, {}).items()],
                 },
-                (Reference(as_json(list(dict.fromkeys(relevant[id])))),) if relevant.get(id) else (),
+                (Reference(as_json(relevant[id])),) if id in relevant else (),
             )
-            # The mean is over the judged queries, also those that the file lacks.
-            for id in queries | {id: "" for id, ids in relevant.items() if ids}
+            for id, query in queries.items()
         ]
 
-    def _judgements(self, split: Path) -> list[Path]:
-        if self.qrels:
-            return (
-                [self.qrels]
-                if self.role(self.qrels) in (None, self.role(split)) or not self.role(split)
-                else []
-            )
-        beside = [file for file in split.absolute().parent.iterdir() if file.name.lower().startswith("qrels")]
-        if len(found := sorted(file for file in beside if self.role(file) == self.role(split))) > 1:
+    def _judgements(self, split: Path) -> Path | None:
+        role = self.role(split)
+        if self.qrels and (role is None or self.role(self.qrels) in (None, role)):
+            return self.qrels
+        beside = sorted(
+            file for file in split.absolute().parent.iterdir() if file.name.lower().startswith("qrels")
+        )
+        found = [file for file in beside if self.role(file) == role] or [
+            f for f in beside if not self.role(f)
+        ]
+        if len(found) > 1:
             raise InputError(f"{some(map(str, found))} could each judge {split}: name one with --qrels")
-        return found
+        return next(iter(found), None)
 
     def _rows(
         self, path: Path, columns: str, separator: str | None = None
