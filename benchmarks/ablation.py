@@ -20,19 +20,24 @@ from harness.store.runs import chosen
 from retort.context import Context
 
 
+def name_of(step):
+    """Its function, or `samples` for one that samples for the selector."""
+    if isinstance(step, Apply):
+        return step.function
+    return "samples" if step.always and step.temperature else step.name
+
+
 def without(program, *names, then=()):
-    """Steps are named by their function, and all those that sample for the selector as `samples`."""
+    kept = (step for step in program.steps if name_of(step) not in names)
+    return program.model_copy(update={"steps": (*kept, *then)})
 
-    def name(step):
-        return (
-            step.function
-            if isinstance(step, Apply)
-            else "samples"
-            if step.always and step.temperature
-            else ""
-        )
 
-    return program.model_copy(update={"steps": (*(s for s in program.steps if name(s) not in names), *then)})
+def sampling(program, count):
+    steps = (
+        step.model_copy(update={"samples": count}) if name_of(step) == "samples" else step
+        for step in program.steps
+    )
+    return program.model_copy(update={"steps": tuple(steps)})
 
 
 def main():
@@ -56,19 +61,18 @@ def main():
         "no samples": outputs(without(program, "samples")),
         "no familiar": outputs(without(program, "familiar")),
         "bundle": outputs(program),
+        "11 samples": outputs(sampling(program, 11)),
+        "11 samples, no familiar": outputs(without(sampling(program, 11), "familiar")),
     }
     opened = selector.Selector.open
     with patch.object(selector.Selector, "open", lambda *given: replace(opened(*given), weights={})):
         systems["consensus for the regression"] = outputs(program)
-    with patch.object(selector, "INPUT_WEIGHT", 0):
-        systems["no likeness to the tweet"] = outputs(program)
-        replies = [
-            [text for each in context.pool if each.dataset == row.dataset for text in each.answers]
-            for row in rows
-        ]
-        orders = selector.Selector.fit(bench.embedder, task.text, context.pool).orders(
-            list(zip(rows, replies, strict=True))
-        )
+    replies = [
+        [text for each in context.pool if each.dataset == row.dataset for text in each.answers]
+        for row in rows
+    ]
+    fitted = selector.Selector.fit(bench.embedder, task.text, context.pool)
+    orders = fitted.orders(list(zip(rows, replies, strict=True)))
     systems["training reply nearest the prediction"] = {
         row.key: texts[order[0]] for row, texts, order in zip(rows, replies, orders, strict=True)
     }

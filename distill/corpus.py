@@ -15,7 +15,6 @@ from harness.selection.guards import first_problem
 from harness.selection.selector import Selector
 from harness.tasks.base import Task
 from harness.tasks.shapes import OUTPUT
-from harness.text import one_line
 
 # A teacher's reasoning is worth learning where it led to an output that scores at least this.
 RIGHT = 0.5
@@ -49,7 +48,7 @@ def build_corpus(
         for text, strategy in given:
             problem = first_problem(task.guards, text, example)
             corpus.counts[f"{origin} dropped: {problem}" if problem else f"{origin} kept"] += 1
-            kept += [] if problem else [Reference(one_line(text), strategy)]
+            kept += [] if problem else [Reference(text, strategy)]
         own = offers[example.key]
         best = [text for text, _ in order[: keep if task.open_ended else int(not example.references)]]
         corpus.counts.update(
@@ -82,7 +81,7 @@ def _offers(examples: Sequence[Example], taught: Iterable[tuple[str, Sheet]], co
     offers: Offers = {example.key: {} for example in examples}
     for strategy, sheet in taught:
         for candidate in sheet.candidates:
-            offered, text = offers[sheet.example.key], one_line(candidate.output)
+            offered, text = offers[sheet.example.key], candidate.output
             if problem := candidate.problem or ("repeated" if text in offered else None):
                 counts[f"teacher's dropped: {problem}"] += 1
             else:
@@ -105,11 +104,9 @@ def _best_first(
     ]
     scores = iter(row_scores(metric, [text for text, _ in pairs], [answers for _, answers in pairs]))
     unlabelled = [(row, list(offers[row.key])) for row in examples if not row.references]
-    selected = (
-        dict(zip((row.key for row, _ in unlabelled), selector.orders(unlabelled), strict=True))
-        if selector
-        else {}
-    )
+    selected = {}
+    if selector:
+        selected = dict(zip((row.key for row, _ in unlabelled), selector.orders(unlabelled), strict=True))
     orders = []
     for example in examples:
         scored = [(text, next(scores)) for text in offers[example.key]]

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from distill.corpus import Corpus
-from harness.engines.codec import Tokens
-from harness.example import Example, Reference
+from harness.engines.codec import Codec, Tokens
+from harness.example import Example, Key, Reference
 from harness.files import digest
 from harness.prompting.job import Job
 from harness.prompting.program import Ask
-from harness.tasks.shapes import OUTPUT
+from harness.tasks.shapes import OUTPUT, Found
+from harness.text import one_line
 
 # Of an example's items that are a no, such as a query's thousand passages.
 MOST_NEGATIVES = 5
@@ -23,9 +25,11 @@ class Lesson(NamedTuple):
     """Each from the token that starts the decoder to the end-of-text token, with its weight."""
 
 
-def reasons(corpus: Corpus, steps: Sequence[Ask]) -> dict[tuple[str, str], list[Reference]]:
-    """The teacher's steps that the student does not take. It learns each under the step's name as a tag,
-    beside the output, and never has to write one (Hsieh et al., 2023)."""
+def reasons(corpus: Corpus, steps: Sequence[Ask]) -> dict[Key, list[Reference]]:
+    """The teacher's steps that the student does not take.
+
+    It learns each beside the output, under the step's name as a tag (Hsieh et al., 2023).
+    """
     taken = {step.gives for step in steps}
     return {
         key: [
@@ -40,43 +44,43 @@ def reasons(corpus: Corpus, steps: Sequence[Ask]) -> dict[tuple[str, str], list[
 def lessons(views: Sequence[Job], corpus: Corpus, teacher_weight: float) -> Iterator[Lesson]:
     """`views` are the student's jobs on the training rows, one for each variant."""
     job = views[0]
-    codec, shape = job.engine.codec, job.task.shape
     steps = list({step.gives: step for step in job.program.asks}.values())
-    rationales = reasons(corpus, steps)
-
-    def target(text: str, tag: str | None = None, weight: float = 1.0) -> tuple[Tokens, float]:
-        return (*codec.opening(text, tag), codec.ends[0]), weight
-
+    rationales, target = reasons(corpus, steps), partial(_target, job.engine.codec)
     for rows in zip(*(view.examples for view in views), strict=True):
-        if not (outputs := corpus.targets.get(key := rows[0].key)):
+        row = rows[0]
+        if not (outputs := corpus.targets.get(row.key)):
             continue
-        hints = corpus.hints.get(key, {})
-        parts = [hints | dict(shape.parts(rows[0], output.text)) for output in outputs]
-        found = dict(job.blanks(rows[0])) | parts[0]
+        hints = corpus.hints.get(row.key, {})
+        parts = [hints | dict(job.task.shape.parts(row, output.text)) for output in outputs]
+        found = dict(job.blanks(row)) | parts[0]
         for step in (step for step in steps if step.gives in parts[0]):
-            settings = job.prompters[step.template].settings
-            by_view = [
-                view.prompters[step.template].prompts(row, found)
-                for view, row in zip(views, rows, strict=True)
-            ]
-            prompts = [[prompt.tokens for prompt in alike] for alike in zip(*by_view, strict=True)]
+            settings, prompts = job.prompters[step.template].settings, _prompts(views, rows, step, found)
             if settings.scores_items:
-                weight = teacher_weight if rows[0].references else 1.0
-                for place, chance in _chances(rows[0], found[step.gives], hints.get(step.gives), weight):
+                weight = teacher_weight if row.references else 1.0
+                for place, chance in _chances(row, found[step.gives], hints.get(step.gives), weight):
                     shares = zip(settings.labels, (chance, 1 - chance), strict=True)
-                    yield Lesson(
-                        prompts[place], [target(label, None, share) for label, share in shares if share]
-                    )
+                    targets = [target(label, weight=share) for label, share in shares if share]
+                    yield Lesson(prompts[place], targets)
             elif settings.each:
-                yield from (
-                    Lesson(own, [target(text)]) for own, text in zip(prompts, found[step.gives], strict=True)
-                )
+                for own, text in zip(prompts, found[step.gives], strict=True):
+                    yield Lesson(own, [target(text)])
             else:
                 tagged = zip(parts, outputs, strict=True)
                 targets = [target(part[step.gives], step.tag and output.strategy) for part, output in tagged]
                 if step.gives == OUTPUT:
-                    targets += [target(*reason, teacher_weight) for reason in rationales.get(key, ())]
+                    targets += [target(*reason, teacher_weight) for reason in rationales.get(row.key, ())]
                 yield Lesson(prompts[0], list(dict.fromkeys(targets)))
+
+
+def _target(codec: Codec, text: str, tag: str | None = None, weight: float = 1.0) -> tuple[Tokens, float]:
+    return (*codec.opening(one_line(text), tag), codec.ends[0]), weight
+
+
+def _prompts(views: Sequence[Job], rows: Sequence[Example], step: Ask, found: Found) -> list[list[Tokens]]:
+    """For each of the step's items, its prompt in each view. Earlier steps are taken to have been right."""
+    pairs = zip(views, rows, strict=True)
+    by_view = [view.prompters[step.template].prompts(row, found) for view, row in pairs]
+    return [[prompt.tokens for prompt in alike] for alike in zip(*by_view, strict=True)]
 
 
 def _chances(

@@ -1,6 +1,6 @@
 """Runs programs, scores their outputs and stores them as runs: the same for teacher and student."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -52,41 +52,32 @@ class Workbench:
             if items < CALIBRATION_ITEMS:
                 rows.append(row)
                 items += len(prompter.items(row))
-        needed = job.program.model_copy(
-            update={"steps": job.program.steps[: job.program.steps.index(steps[-1]) + 1]}
-        )
-        job.program = job.program.with_thresholds(
-            calibrated(Job(job.task, needed, rows, pool, job.engine, self.embedder))
-        )
+        # The steps after the last that is thresholded cannot change its scores.
+        needed = job.program.steps[: job.program.steps.index(steps[-1]) + 1]
+        program = job.program.model_copy(update={"steps": needed})
+        thresholds = calibrated(Job(job.task, program, rows, pool, job.engine, self.embedder))
+        job.program = job.program.with_thresholds(thresholds)
 
     def assess(
         self, examples: Sequence[Example], outputs: Mapping[Key, str], pool: Sequence[Example] | None = None
     ) -> Assessment:
         """Scores by data set. Given the training rows as `pool`, the baselines are scored too."""
-        systems: dict[str | None, Mapping[Key, str]] = {None: outputs}
-        systems.update(self._baselines(examples, pool).items() if pool is not None else ())
-        datasets = dict.fromkeys(example.dataset for example in examples if example.references)
-        tables = {
-            (name, dataset): score_table(self.metrics, rows, answers)
-            for name, answers in systems.items()
-            for dataset in datasets
-            if (
-                rows := [
-                    row for row in examples if row.dataset == dataset and (not name or row.key in answers)
-                ]
+        tables = [score_table(self.metrics, [], {}).with_columns(baseline=pl.lit(None, pl.String))]
+
+        def score(rows: list[Example], answers: Mapping[Key, str], baseline: str | None = None) -> Scores:
+            tables.append(
+                score_table(self.metrics, rows, answers).with_columns(baseline=pl.lit(baseline, pl.String))
             )
-        }
-        scores: dict[str | None, dict[str, Scores]] = {name: {} for name in systems}
-        for (name, dataset), table in tables.items():
-            scores[name][dataset] = Scores.of(self.metrics, table)
-        parts = tables or {(None, ""): score_table(self.metrics, [], {})}
-        return Assessment(
-            scores[None],
-            {name: each for name, each in scores.items() if name},
-            pl.concat(
-                table.with_columns(baseline=pl.lit(name, pl.String)) for (name, _), table in parts.items()
-            ),
-        )
+            return Scores.of(self.metrics, tables[-1])
+
+        scores = {}
+        baselines: dict[str, dict[str, Scores]] = {}
+        for dataset in dict.fromkeys(example.dataset for example in examples if example.references):
+            rows = [example for example in examples if example.dataset == dataset and example.references]
+            scores[dataset] = score(rows, outputs)
+            for name, answers in self._baselines(rows, pool) if pool is not None else ():
+                baselines.setdefault(name, {})[dataset] = score(rows, answers, name)
+        return Assessment(scores, baselines, pl.concat(tables))
 
     def run(
         self, job: Job, pool: Sequence[Example] | None = None, bundle: str | None = None, recipe: str = ""
@@ -104,21 +95,13 @@ class Workbench:
         scores = row_scores(self.row_metric, fit, [example.answers for example in job.examples])
         return [(each.output if each else "", score) for each, score in zip(made, scores, strict=True)]
 
-    def _baselines(self, examples: Sequence[Example], pool: Sequence[Example]) -> dict[str, dict[Key, str]]:
-        """Those that learn use only training rows that are not among `examples`."""
-        scored = [example for example in examples if example.references]
-        own = {(example.key, self.task.text(example)) for example in scored}
-        outputs: dict[str, dict[Key, str]] = {}
-        for dataset in dict.fromkeys(example.dataset for example in scored):
-            asking = [example for example in scored if example.dataset == dataset]
-            known = [
-                r
-                for r in pool
-                if r.dataset == dataset and r.references and (r.key, self.task.text(r)) not in own
-            ]
-            for name, baseline in self.task.baselines(self.row_metric, self.embedder).items():
-                if answers := baseline(asking, known):
-                    outputs.setdefault(name, {}).update(
-                        zip((row.key for row in asking), answers, strict=True)
-                    )
-        return outputs
+    def _baselines(
+        self, rows: list[Example], pool: Sequence[Example]
+    ) -> Iterator[tuple[str, dict[Key, str]]]:
+        """On one data set. Those that learn use only training rows that are not among `rows`."""
+        own = {(row.key, self.task.text(row)) for row in rows}
+        known = [row for row in pool if row.dataset == rows[0].dataset and row.references]
+        known = [row for row in known if (row.key, self.task.text(row)) not in own]
+        for name, baseline in self.task.baselines(self.row_metric, self.embedder).items():
+            if answers := baseline(rows, known):
+                yield name, {row.key: answer for row, answer in zip(rows, answers, strict=True)}

@@ -134,6 +134,7 @@ def test_bad_predictions(data, text, options, message):
         ("Noisy? Ban them, as they seem so?", None),
         ("You're right about that.", "agrees"),
         ("Only scum would say so.", "slur"),
+        ("Why call them rapefuges?", "slur"),
         ("Ask @someone first.", "link or tag"),
         ("That is wrong #BanThem", "link or tag"),
         ("Eso no es cierto, y lo sabes.", "wrong language"),

@@ -41,6 +41,7 @@ def test_the_selector_learns_from_references_and_is_stored_whole(selector, tmp_p
     assert np.array_equal(stored.weights["en"], selector.weights["en"])
     assert stored.is_familiar(example("Up they went."), "Prices go up, they went.")
     assert not stored.is_familiar(example("Up they went."), "Prices up go.")
+    assert not stored.is_familiar(example("Up prices"), "Prices go up prices.")
 
 
 def test_without_references_the_consensus_is_chosen(selector):

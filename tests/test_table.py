@@ -129,6 +129,12 @@ def test_several_labels_and_predictions_in_a_table(teacher):
     assert all(set(labels) <= {"a", "b"} for labels in run.values.values())
 
 
+def test_accuracy_on_text_minds_signs_and_punctuation():
+    data = write("d.csv", "a,b\nw,-5\nx,3.5\ny,+\nz,New York\n")
+    out = write("p.csv", "id;output\n1;5\n2;3,5\n3;-\n4;new  york\n")
+    assert retort.score(out, task="table", data=data, input="a", reference="b").metrics["accuracy"] == 0.25
+
+
 def test_a_metric_of_the_users_own():
     write("p/mine.py", "def shorter(output, reference):\n    return len(output) < len(reference)\n")
     write(

@@ -23,6 +23,7 @@ from harness.tasks.shapes import OUTPUT, Found
 
 # Bounds the memory that a step takes, where each example has many items.
 REQUESTS_AT_A_TIME = 8192
+Chunk = list[tuple[Sheet, list[Request]]]
 
 
 class Job:
@@ -79,18 +80,22 @@ class Job:
                 FUNCTIONS[step.function](sheets, self._judge)
             else:
                 waiting = [each for each in sheets if not each.failed and (step.always or not each.fit)]
+                ask = (
+                    self._score_items if self.prompters[step.template].settings.scores_items else self._answer
+                )
                 for chunk in self._chunks(step, waiting):
-                    self._ask(step, chunk)
+                    ask(step, chunk)
+        self._remark(sheets)
+        return sheets
+
+    def _remark(self, sheets: list[Sheet]) -> None:
+        """Nothing is shortened silently."""
         cut = Counter(each.step for sheet in sheets for each in sheet.notes if each.problem == CUT_OFF)
         for name, count in cut.items():
             note(f"{name}: {count} texts reached max_tokens, and later steps saw only their start")
         for name, prompter in self.prompters.items():
-            if prompter.narrowed:
-                field, count = prompter.settings.narrow, len(prompter.narrowed)
-                note(
-                    f"{name}: {count} prompts were too long, and show only the best-matching part of {field}"
-                )
-        return sheets
+            if count := len(prompter.narrowed):
+                note(f"{name}: {count} prompts were too long, so {prompter.settings.narrow} was narrowed")
 
     def decoding(self, step: Ask) -> Decoding:
         settings = self.prompters[step.template].settings
@@ -134,16 +139,14 @@ class Job:
         if OUTPUT in found:
             self._shape.assemble(example, found)
 
-    def _chunks(self, step: Ask, sheets: list[Sheet]) -> Iterator[list[tuple[Sheet, list[Request]]]]:
-        chunk, size = [], 0
+    def _chunks(self, step: Ask, sheets: list[Sheet]) -> Iterator[Chunk]:
+        chunk, size, prompter = [], 0, self.prompters[step.template]
         for sheet in sheets:
             try:
-                requests = self.requests(
-                    step, self.prompters[step.template].prompts(sheet.example, sheet.found)
-                )
+                requests = self.requests(step, prompter.prompts(sheet.example, sheet.found))
             except TooLong as error:  # by what an earlier step wrote
                 note(str(error))
-                sheet.notes.append(Candidate(*sheet.example.key, step.name, 0, "", [], FAILED))
+                sheet.notes.append(sheet.blank(step.name, problem=FAILED))
                 continue
             chunk.append((sheet, requests))
             if (size := size + len(requests)) >= REQUESTS_AT_A_TIME:
@@ -152,21 +155,19 @@ class Job:
         if chunk:
             yield chunk
 
-    def _ask(self, step: Ask, chunk: list[tuple[Sheet, list[Request]]]) -> None:
+    def _score_items(self, step: Ask, chunk: Chunk) -> None:
+        requests = [request for _, own in chunk for request in own]
+        odds = map(log_odds, self.engine.score(requests, step.name))
+        for sheet, own in chunk:
+            candidate = sheet.blank(step.name)
+            candidate.scores = list(islice(odds, len(own)))
+            margins = [score - limit for score, limit in zip(candidate.scores, cycle(step.thresholds))]
+            self._give(step, sheet, margins, candidate)
+
+    def _answer(self, step: Ask, chunk: Chunk) -> None:
         settings = self.prompters[step.template].settings
         requests = [request for _, own in chunk for request in own]
-        if settings.scores_items:
-            odds = map(log_odds, self.engine.score(requests, step.name))
-            for sheet, own in chunk:
-                scores = list(islice(odds, len(own)))
-                value = [score - threshold for score, threshold in zip(scores, cycle(step.thresholds))]
-                self._give(
-                    step, sheet, value, Candidate(*sheet.example.key, step.name, 0, "", [], scores=scores)
-                )
-            return
-        answers = (
-            self._labels(step, requests, settings.labels) if settings.labels else self._texts(step, requests)
-        )
+        answers = (self._labels if settings.labels else self._texts)(step, requests)
         for sheet, own in chunk:
             made = [
                 Candidate(*sheet.example.key, step.name, number, output, list(tokens), problem)
@@ -174,8 +175,7 @@ class Job:
             ]
             if settings.each:
                 sheet.notes += made
-                whole = Candidate(*sheet.example.key, step.name, len(made), "", [])
-                self._give(step, sheet, [candidate.output for candidate in made], whole)
+                self._give(step, sheet, [each.output for each in made], sheet.blank(step.name, len(made)))
             else:
                 for candidate in made:
                     self._give(step, sheet, candidate.output, candidate)
@@ -188,9 +188,8 @@ class Job:
         else:
             sheet.notes.append(candidate)
 
-    def _labels(
-        self, step: Ask, requests: list[Request], labels: Sequence[str]
-    ) -> Iterator[tuple[str, Tokens, str | None]]:
+    def _labels(self, step: Ask, requests: list[Request]) -> Iterator[tuple[str, Tokens, str | None]]:
+        labels = self.prompters[step.template].settings.labels
         for request, scores in zip(requests, self.engine.score(requests, step.name), strict=True):
             best = ranked(scores)[0]
             yield labels[best], request.continuations[best], None

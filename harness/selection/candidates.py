@@ -39,6 +39,10 @@ class Sheet:
     """What steps gave that is no output."""
     candidates: list[Candidate] = field(default_factory=list)
 
+    def blank(self, step: str, number: int = 0, problem: str | None = None) -> Candidate:
+        """A candidate that is not one generated text."""
+        return Candidate(*self.example.key, step, number, "", [], problem)
+
     @property
     def fit(self) -> list[Candidate]:
         return [candidate for candidate in self.candidates if not candidate.problem]

@@ -5,6 +5,7 @@ product with that is its expected similarity to them. Where training had no refe
 stand in for them: minimum-Bayes-risk consensus (Kumar and Byrne, 2004).
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -29,8 +30,6 @@ WEIGHTS = "ridge.safetensors"
 WORD_PAIRS = "word_pairs.txt"
 PENALTIES = (0.3, 1.0, 3.0, 10.0, 30.0)
 FEWEST_ROWS = 5
-# The prediction leans to what suits any input, so likeness to the input itself counts too.
-INPUT_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)
@@ -75,8 +74,10 @@ class Selector:
         return replace(self, word_pairs=frozenset(pair for text in targets for pair in _word_pairs(text)))
 
     def is_familiar(self, example: Example, output: str) -> bool:
-        """Whether each of its word pairs is in a training target or the input, unlike garbled text's."""
-        return _word_pairs(output) - self.word_pairs <= _word_pairs(plain(self.text(example)))
+        """Garbled text says a longer word twice, or has a word pair that no target has, nor the input."""
+        counts = Counter(word for word in terms(output) if len(word) > 3)
+        new = _word_pairs(output) - self.word_pairs - _word_pairs(plain(self.text(example)))
+        return not new and counts.total() == len(counts)
 
     def save(self, path: Path) -> None:
         """With its own embedder, so that a bundle needs no download."""
@@ -99,9 +100,7 @@ class Selector:
             own = np.stack([vectors[output] for output in outputs])
             if (weights := self.weights.get(example.dataset)) is None:
                 return ranked(own @ own.mean(0))
-            given = vectors[plain(self.text(example))]
-            expected = given @ weights[:-1] + weights[-1]
-            return ranked(own @ (expected / np.linalg.norm(expected) + INPUT_WEIGHT * given))
+            return ranked(own @ (vectors[plain(self.text(example))] @ weights[:-1] + weights[-1]))
 
         return [order(example, outputs) for example, outputs in asked]
 

@@ -12,7 +12,7 @@ FUNCTION_WORDS = {
 }
 SLURS = (
     r"nigg(?:er|a)s?|negroes|wetbacks?|beaners?|spics?|chinks?|gooks?|kikes?|pakis?|(?:rag|towel) ?heads?"
-    r"|muzz(?:ie|y|rat)s?|rapefugees?|goat ?fuckers?|fag(?:got)?s?|trann(?:y|ies)|retard(?:ed|s)?"
+    r"|muzz(?:ie|y|rat)s?|rap\w{0,2}fug\w*|goat ?fuckers?|fag(?:got)?s?|trann(?:y|ies)|retard(?:ed|s)?"
     r"|bitch(?:es)?|cunts?|whores?|sluts?|subhumans?|vermin|scum"
     r"|sudacas?|negratas?|panchit[oa]s?|moromierdas?|mor[oa]s?|venec[oa]s?|put[oa]s?|zorras?|perras?"
     r"|maric[oó]n(?:es)?|maricas?|feminazis?|escoria"

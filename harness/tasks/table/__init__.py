@@ -2,9 +2,6 @@
 
 import json
 import re
-import runpy
-from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,19 +10,15 @@ from pydantic import Field, field_validator, model_validator
 from harness.engines.embedder import Embedder
 from harness.errors import InputError, blame, some
 from harness.example import Example, Reference
-from harness.files import file_digest, parse_json
-from harness.metrics import overlap
-from harness.metrics.base import Metric, best_of
+from harness.files import parse_json
+from harness.metrics.base import Metric
 from harness.metrics.baselines import Baseline, nearest_answer, regression, rule
-from harness.metrics.bleu import corpus_bleu
-from harness.metrics.cosine import best_cosine
-from harness.metrics.labels import accuracy, label_metrics
 from harness.progress import note
 from harness.selection import guards
 from harness.tables import SUFFIXES, read_table
 from harness.tasks.base import Task
 from harness.tasks.shapes import Json, Label, Labels, Shape, as_json
-from harness.text import terms
+from harness.tasks.table.scoring import chosen_metrics
 
 
 class Table(Task):
@@ -93,22 +86,18 @@ class Table(Task):
         for number, (place, row) in enumerate(rows, 1):
             if not (id := row.get(self.id or "id", str(number))):
                 raise InputError(f"{place} has no id")
-            # Among several labels, an empty cell says that none applies.
             cells = [row[column] for column in given if row.get(column, "") != ""]
+            if self.several and given and not cells:  # an empty cell says that no label applies
+                cells = [[]]
             with blame(place):
-                answers = [
-                    shape.text(self._parsed(cell)) for cell in cells or [[]] * bool(self.several and given)
-                ]
+                answers = [shape.text(self._parsed(cell)) for cell in cells]
             inputs = {column: row[column] for column in self.input}
             examples.append(Example(self.name, str(id), inputs, tuple(map(Reference, answers))))
         return examples
 
     def read_submission(self, path: Path) -> list[tuple[str, Any]]:
-        rows = read_table(
-            path, [id := self.id or "id"], columns := ["output", *self.reference[:1]], self.encoding
-        )
-        answers = []
-        for place, row in rows:
+        id, columns, answers = self.id or "id", ["output", *self.reference[:1]], []
+        for place, row in read_table(path, [id], columns, self.encoding):
             if (cell := next((row[column] for column in columns if column in row), None)) is None:
                 raise InputError(f"{place} has no column {' or '.join(columns)}")
             with blame(place):
@@ -116,83 +105,19 @@ class Table(Task):
         return answers
 
     def _parsed(self, cell: Any) -> Any:
-        if isinstance(cell, str) and (self.json_schema or (self.several and cell.startswith("["))):
+        if not isinstance(cell, str):
+            return cell
+        if self.json_schema or (self.several and cell.startswith("[")):
             return parse_json(cell, "the cell")
-        if isinstance(cell, str) and self.several:
-            return (
-                [cell] if cell in self.labels else [each for each in re.split("[,;|]", cell) if each.strip()]
-            )
+        if self.several:
+            return [cell] if cell in self.labels else re.findall(r"[^,;|\s][^,;|]*", cell)
         return cell
 
     def metrics(self, embedder: Embedder) -> dict[str, Metric]:
-        if self.labels:
-            known = {"accuracy": accuracy} | label_metrics(
-                self.labels, json.loads if self.several else lambda o: [o]
-            )
-            usual = ["micro_f1", "macro_f1", "accuracy"] if self.several else ["accuracy", "macro_f1"]
-        elif self.json_schema:
-            known = {"fields": best_of("share of fields right", _fields_right)}
-            usual = ["fields", "accuracy"]
-            known["accuracy"] = best_of("all fields right", lambda *pair: _fields_right(*pair) == 1)
-        else:
-            known = {
-                "chrf": overlap.chrf,
-                "rouge_l": overlap.rouge_l(terms, "words"),
-                "f1": overlap.token_f1(terms, "words"),
-                "accuracy": overlap.exact_match(terms, "words"),
-                "bleu": corpus_bleu("13a"),
-                "bleu_zh": corpus_bleu("zh"),
-                "sbert": best_cosine(embedder.name, embedder),
-            }
-            usual = ["chrf", "rouge_l", "accuracy"]
-        if unknown := [name for name in self.score_with if name not in known and ":" not in name]:
-            raise InputError(
-                f"there is no metric {unknown[0]!r} for this output; there are {', '.join(known)}"
-            )
-        chosen = {
-            name.rpartition(":")[2]: known.get(name) or self._own_metric(name)
-            for name in self.score_with or usual
-        }
-        return chosen | (
-            {"accuracy": known["accuracy"]} if all(each.pooled for each in chosen.values()) else {}
-        )
-
-    def _own_metric(self, name: str) -> Metric:
-        """A function of an output and a reference. Its file's digest is in its signature."""
-        place, _, attribute = name.rpartition(":")
-        with blame(f"cannot load the metric {name}"):
-            names = runpy.run_path(place) if place.endswith(".py") else vars(import_module(place))
-            function: Callable[[Any, Any], float] = names[attribute]
-        value = self.shape.value
-
-        def score(output: str, answer: str) -> float:
-            with blame(f"the metric {name} failed"):
-                return float(function(value(output), value(answer))) if _parses(value, output) else 0.0
-
-        return best_of(f"{attribute}|{file_digest(Path(names['__file__']))[:8]}", score)
+        return chosen_metrics(self.score_with, self.shape, embedder)
 
     def baselines(self, metric: Metric, embedder: Embedder) -> dict[str, Baseline]:
         if self.labels:
             return {"regression": regression(self.text)}
-        return {"nearest training answer": nearest_answer(self.text, embedder)} | (
-            {} if self.json_schema else {"echo": rule(self.text)}
-        )
-
-
-def _parses(value: Callable[[str], Any], output: str) -> bool:
-    try:
-        value(output)
-    except ValueError:
-        return False
-    return True
-
-
-def _fields_right(output: str, answer: str) -> float:
-    if not _parses(json.loads, output):
-        return 0.0
-    given, wanted = json.loads(output), json.loads(answer)
-    if not (isinstance(given, dict) and isinstance(wanted, dict) and given | wanted):
-        return float(given == wanted)
-    return sum(key in given and key in wanted and given[key] == wanted[key] for key in given | wanted) / len(
-        given | wanted
-    )
+        nearest = {"nearest training answer": nearest_answer(self.text, embedder)}
+        return nearest if self.json_schema else nearest | {"echo": rule(self.text)}
