@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import fmean
 from unittest.mock import patch
 
+from harness.engines.ranking import ranked
 from harness.files import json_lines, write_text
 from harness.prompting.job import Job
 from harness.prompting.program import Apply
@@ -72,7 +73,7 @@ def main():
         for row in rows
     ]
     fitted = selector.Selector.fit(bench.embedder, task.text, context.pool)
-    orders = fitted.orders(list(zip(rows, replies, strict=True)))
+    orders = map(ranked, fitted.scores(list(zip(rows, replies, strict=True))))
     systems["training reply nearest the prediction"] = {
         row.key: texts[order[0]] for row, texts, order in zip(rows, replies, orders, strict=True)
     }

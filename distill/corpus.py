@@ -1,8 +1,9 @@
 """Choosing what the student learns from."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from statistics import median
 from typing import Any
 
 from distill.settings import Origin
@@ -42,25 +43,31 @@ def build_corpus(
     """Where many outputs are right, an example has all its fit ones as targets; otherwise it has one."""
     corpus = Corpus()
     offers = _offers(examples, taught, corpus.counts)
-    for example, order in zip(examples, _best_first(examples, offers, metric, selector), strict=True):
+    scores = _scores(examples, offers, metric, selector)
+    medians = _medians(examples, scores)
+    for example in examples:
         origin, given = given_outputs(task, example, origins)
         kept = []
         for text, strategy in given:
             problem = first_problem(task.guards, text, example)
             corpus.counts[f"{origin} dropped: {problem}" if problem else f"{origin} kept"] += 1
             kept += [] if problem else [Reference(text, strategy)]
-        own = offers[example.key]
-        best = [text for text, _ in order[: keep if task.open_ended else int(not example.references)]]
+        own, scored = offers[example.key], scores[example.key]
+        order = [list(own)[place] for place in ranked(list(scored.values()))]
+        if task.open_ended:
+            best = [text for text in order[:keep] if scored[text] >= medians[_group(example)]]
+        else:
+            best = [] if example.references else order[:1]
         corpus.counts.update(
-            {"teacher's kept": len(best), "teacher's dropped: not needed": len(own) - len(best)}
+            {"teacher's kept": len(best), "teacher's dropped: not among the best": len(own) - len(best)}
         )
         if targets := kept + [Reference(text, own[text][0]) for text in best]:
             corpus.targets[example.key] = targets
         if order:
-            text, is_right = order[0]
+            is_right = not example.references or scored[order[0]] >= RIGHT
             corpus.hints[example.key] = {
                 name: value
-                for name, value in own[text][1].found.items()
+                for name, value in own[order[0]][1].found.items()
                 if isinstance(value, list) or (is_right and name != OUTPUT)
             }
     corpus.counts = +corpus.counts
@@ -89,27 +96,39 @@ def _offers(examples: Sequence[Example], taught: Iterable[tuple[str, Sheet]], co
     return offers
 
 
-def _best_first(
+def _scores(
     examples: Sequence[Example], offers: Offers, metric: Metric, selector: Selector | None
-) -> list[list[tuple[str, bool]]]:
-    """Each example's offers, and whether each is right.
+) -> dict[Key, dict[str, float]]:
+    """Of each offer, against its example's references.
 
-    The selector judges only rows without references, which it was therefore not fitted on. Without one, the
-    best output of such a row is the one most like the others.
+    A row without any is judged by the selector, which was therefore not fitted on it; or if there is no
+    selector, against the row's other offers.
     """
     pairs = [
         (text, example.answers or [other for other in offers[example.key] if other != text] or [text])
         for example in examples
         for text in offers[example.key]
     ]
-    scores = iter(row_scores(metric, [text for text, _ in pairs], [answers for _, answers in pairs]))
-    unlabelled = [(row, list(offers[row.key])) for row in examples if not row.references]
-    selected = {}
+    found = iter(row_scores(metric, [text for text, _ in pairs], [answers for _, answers in pairs]))
+    scores = {example.key: {text: next(found) for text in offers[example.key]} for example in examples}
     if selector:
-        selected = dict(zip((row.key for row, _ in unlabelled), selector.orders(unlabelled), strict=True))
-    orders = []
+        unlabelled = [(row, list(offers[row.key])) for row in examples if not row.references]
+        for (row, texts), expected in zip(unlabelled, selector.scores(unlabelled), strict=True):
+            scores[row.key] = dict(zip(texts, expected, strict=True))
+    return scores
+
+
+def _group(example: Example) -> tuple[str, bool]:
+    """Examples whose offers are scored alike."""
+    return example.dataset, bool(example.references)
+
+
+def _medians(
+    examples: Sequence[Example], scores: dict[Key, dict[str, float]]
+) -> dict[tuple[str, bool], float]:
+    """The worse half of a small teacher's outputs mostly miss the input's point."""
+    groups = defaultdict(list)
     for example in examples:
-        scored = [(text, next(scores)) for text in offers[example.key]]
-        order = selected.get(example.key) or ranked([score for _, score in scored])
-        orders.append([(scored[at][0], not example.references or scored[at][1] >= RIGHT) for at in order])
-    return orders
+        for score in scores[example.key].values():
+            groups[_group(example)].append(score)
+    return {group: median(each) for group, each in groups.items()}

@@ -208,7 +208,9 @@ class Distillation:
             scores = self._on_dev(0, self.quick_program, self._stored(model, tokenizer, epoch))[1].values()
             return fmean([each.score for each in scores], [each.n for each in scores])
 
-        return train(model, course, self.settings, self.seed, self.work / "checkpoint.pt", evaluate)
+        # A teacher that promises nothing may have given another corpus since the checkpoint was written.
+        checkpoint = self.work / f"checkpoint-{digest(course)[:12]}.pt"
+        return train(model, course, self.settings, self.seed, checkpoint, evaluate)
 
     def _on_dev(self, view: int, program: Program, engine: Engine) -> tuple[Program, dict[str, Scores]]:
         """The program with its thresholds set, and its scores."""

@@ -51,7 +51,7 @@ def test_the_corpus_keeps_the_best_fit_outputs():
         "teacher's kept": 2,
         "teacher's dropped: cut off": 1,
         "teacher's dropped: repeated": 1,
-        "teacher's dropped: not needed": 3,
+        "teacher's dropped: not among the best": 3,
     }
 
 
@@ -106,7 +106,7 @@ def test_ship_writes_every_id_once_in_each_file(shipped):
     assert record.losses[-1] < record.losses[0] / 2
     assert record.dev_by_epoch[record.epoch - 1] == max(record.dev_by_epoch)
     assert record.corpus["references kept"] > 70
-    assert record.corpus["teacher's kept"] > 20
+    assert record.corpus["teacher's kept"] > 10
 
 
 def test_shipping_again_does_nothing_and_never_overwrites(shipped, shipping, monkeypatch):
@@ -167,7 +167,7 @@ def test_training_resumes_to_the_same_bytes(shipped, shipping, monkeypatch):
     monkeypatch.setattr(training, "_step", counted)
     with pytest.raises(KeyboardInterrupt):
         retort.distill(**shipping)
-    [checkpoint] = Path("runs").rglob("checkpoint.pt")
+    [checkpoint] = Path("runs").rglob("checkpoint*.pt")
     room = checkpoint.stat().st_size * 3 // 4
     full = process(
         "distill",

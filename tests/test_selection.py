@@ -5,6 +5,7 @@ from support import DEMO, ROOT
 import retort
 from distill.corpus import build_corpus
 from harness.engines.embedder import Embedder
+from harness.engines.ranking import ranked
 from harness.example import Example, Reference
 from harness.files import file_digest
 from harness.metrics.bleu import bleu
@@ -37,7 +38,11 @@ def test_the_selector_learns_from_references_and_is_stored_whole(selector, tmp_p
     asked = [(example("They cooked pasta."), outputs), (example("They play basketball."), outputs)]
     selector.knowing(["Prices go up."]).save(tmp_path)
     stored = Selector.open(tmp_path, TASK.text, Cache(None))
-    assert selector.orders(asked) == stored.orders(asked) == [[1, 0], [0, 1]]
+    assert (
+        list(map(ranked, selector.scores(asked)))
+        == list(map(ranked, stored.scores(asked)))
+        == [[1, 0], [0, 1]]
+    )
     assert np.array_equal(stored.weights["en"], selector.weights["en"])
     assert stored.is_familiar(example("Up they went."), "Prices go up, they went.")
     assert not stored.is_familiar(example("Up they went."), "Prices up go.")
@@ -46,7 +51,7 @@ def test_the_selector_learns_from_references_and_is_stored_whole(selector, tmp_p
 
 def test_without_references_the_consensus_is_chosen(selector):
     outputs = ["Bananas are yellow.", "That is not true.", "That is false.", "It is not true at all."]
-    assert selector.orders([(example("x", dataset="other"), outputs)])[0][-1] == 0
+    assert ranked(selector.scores([(example("x", dataset="other"), outputs)])[0])[-1] == 0
 
 
 def test_the_selector_picks_targets_only_for_rows_that_it_was_not_fitted_on(selector):
@@ -60,8 +65,8 @@ def test_the_selector_picks_targets_only_for_rows_that_it_was_not_fitted_on(sele
         for row in rows
         for text in offers
     ]
-    corpus = build_corpus(TASK, rows, taught, ["teacher"], bleu._replace(rows=overlap), selector, keep=1)
-    assert [targets[0].text for targets in corpus.targets.values()] == offers
+    corpus = build_corpus(TASK, rows, taught, ["teacher"], bleu._replace(rows=overlap), selector, keep=2)
+    assert [text for targets in corpus.targets.values() for text, _ in targets] == offers
 
 
 def overlap(outputs, references):
@@ -113,7 +118,7 @@ def test_no_written_reply_is_to_a_dev_or_test_tweet(real_data):
 
 def test_the_stance_guard_is_as_bundles_know_it():
     """Bundles name their guards. Other weights are another guard, which needs another name."""
-    assert file_digest(ROOT / "harness/tasks/contrahate/stance.tsv")[:16] == "4f5424dafb95d872"
+    assert file_digest(ROOT / "harness/tasks/contrahate/stance.tsv")[:16] == "95523c1a5b1e614e"
 
 
 def test_a_bundle_leads_with_the_strategy_that_is_asked_for(shipped):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from harness.engines.ranking import ranked
 from harness.example import Example
 from harness.selection.guards import Guard, first_problem
 from harness.selection.selector import Selector
@@ -63,7 +64,7 @@ class Judge(NamedTuple):
         """Each sheet's fit candidates, without repeats."""
         unique = [_without_repeats(sheet.fit) for sheet in sheets]
         asked = [(s.example, [each.output for each in own]) for s, own in zip(sheets, unique, strict=True)]
-        orders = self.selector().orders(asked)
+        orders = map(ranked, self.selector().scores(asked))
         return [[own[place] for place in order] for own, order in zip(unique, orders, strict=True)]
 
 

@@ -16,7 +16,6 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from harness.engines.embedder import Embedder
-from harness.engines.ranking import ranked
 from harness.errors import blame
 from harness.example import Example
 from harness.files import read_text, write_text
@@ -88,21 +87,20 @@ class Selector:
         )
         write_text(path / WORD_PAIRS, "\n".join(sorted(self.word_pairs)))
 
-    def orders(self, asked: Sequence[tuple[Example, Sequence[str]]]) -> list[list[int]]:
-        """For each example, the positions of its outputs from the best to the worst."""
-        contested = [(example, outputs) for example, outputs in asked if len(outputs) > 1]
-        texts = list({text: None for row, outputs in contested for text in (plain(self.text(row)), *outputs)})
+    def scores(self, asked: Sequence[tuple[Example, Sequence[str]]]) -> list[list[float]]:
+        """For each example, how good each of its outputs is expected to be."""
+        texts = list({text: None for row, outputs in asked for text in (plain(self.text(row)), *outputs)})
         vectors = dict(zip(texts, self.embedder(texts), strict=True)) if texts else {}
 
-        def order(example: Example, outputs: Sequence[str]) -> list[int]:
-            if len(outputs) < 2:
-                return list(range(len(outputs)))
+        def expected(example: Example, outputs: Sequence[str]) -> list[float]:
             own = np.stack([vectors[output] for output in outputs])
             if (weights := self.weights.get(example.dataset)) is None:
-                return ranked(own @ own.mean(0))
-            return ranked(own @ (vectors[plain(self.text(example))] @ weights[:-1] + weights[-1]))
+                target = own.mean(0)
+            else:
+                target = vectors[plain(self.text(example))] @ weights[:-1] + weights[-1]
+            return (own @ target).tolist()  # type: ignore[no-any-return]
 
-        return [order(example, outputs) for example, outputs in asked]
+        return [expected(example, outputs) if outputs else [] for example, outputs in asked]
 
 
 def _word_pairs(text: str) -> set[str]:
