@@ -86,7 +86,9 @@ def test_any_text_survives_and_the_stored_model_is_the_same(students, student, t
         == tied
         == (student == "bart")
     )
-    after = stored(**inputs).logits[0, 0, : len(before)]
+    logits = stored(**inputs).logits[0, 0]
+    after = logits[: len(before)]
+    assert logits[len(before) :].max() <= after.max()  # no new token outshouts the old ones
     assert (after - before).abs().mean() < 0.1 * before.std()
 
 
