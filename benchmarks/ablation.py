@@ -33,14 +33,6 @@ def without(program, *names, then=()):
     return program.model_copy(update={"steps": (*kept, *then)})
 
 
-def sampling(program, count):
-    steps = (
-        step.model_copy(update={"samples": count}) if name_of(step) == "samples" else step
-        for step in program.steps
-    )
-    return program.model_copy(update={"steps": tuple(steps)})
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bundle", type=Path)
@@ -62,8 +54,6 @@ def main():
         "no samples": outputs(without(program, "samples")),
         "no familiar": outputs(without(program, "familiar")),
         "bundle": outputs(program),
-        "11 samples": outputs(sampling(program, 11)),
-        "11 samples, no familiar": outputs(without(sampling(program, 11), "familiar")),
     }
     opened = selector.Selector.open
     with patch.object(selector.Selector, "open", lambda *given: replace(opened(*given), weights={})):

@@ -55,7 +55,7 @@ def squad(data):
 
 
 def hotpotqa(data):
-    return as_files(divided(load(data / "hotpotqa/hotpot_dev_distractor_v1_103.json"), 60, 8, 25))
+    return as_files(divided(load(data / "hotpotqa/hotpot_dev_distractor_v1_103.json"), 60, 8, 20))
 
 
 def answering(data):
@@ -126,7 +126,7 @@ TASKS = {
     "msmarco-rerank": (reranking, {"model": FLAN, "epochs": 1}),
     "corgi-detect": (corgi((300, 25, 60), with_unbiased=True), {"model": SMOL, "epochs": 2}),
     "corgi-classify": (corgi((200, 20, 50)), {"model": SMOL, "epochs": 1}),
-    "corgi-rewrite": (corgi((250, 8, 20)), {"model": SMOL, "epochs": 1, "teachers": ["few-shot"]}),
+    "corgi-rewrite": (corgi((250, 8, 12)), {"model": SMOL, "epochs": 1, "teachers": ["few-shot"]}),
 }
 
 

@@ -78,10 +78,14 @@ def fit_embeddings(model: Any, old: Codec, tokenizer: Any) -> None:
             like = [known[base]] if base in known and len(token) == 1 else list(old.encode(token)[-8:])
             for table in (model.get_input_embeddings().weight, model.get_output_embeddings().weight):
                 table[number] = table[like or old.ends].mean(0)
-            # All of Chinese would otherwise be read alike. In the output layer, noise would outshout the rest.
-            if len(token) == 1 and old.tokenizer.unk_token_id in like:
-                row = model.get_input_embeddings().weight[number]
-                row += torch.randn_like(row) * row.std()
+            if len(token) == 1 and old.tokenizer.unk_token_id in like:  # or all of Chinese would be alike
+                # Much noise in the output layer would outshout the other tokens, and none would tie them all.
+                for layer, share in (
+                    (model.get_input_embeddings(), 1),
+                    (model.get_output_embeddings(), 0.02),
+                ):
+                    row = layer.weight[number]
+                    row += torch.randn_like(row) * row.std() * share
 
     unwritten = {*range(len(tokenizer), len(model.get_output_embeddings().weight))}
     unwritten |= {number for number, token in tokenizer.added_tokens_decoder.items() if token.special}

@@ -74,6 +74,8 @@ def test_a_long_context_is_narrowed_to_what_matches_and_that_is_said(squad, tmp_
     assert 180 < prompt.tokens <= 198
     retort.run("direct", **options)
     assert "1 prompts were too long" in capsys.readouterr().err
+    row = {"task": "table", "input": ["q", "c"], "data": write("a.csv", f"q,c\nWhy cheese?,{context}\n")}
+    assert "q: Why cheese?" in retort.render("zero-shot", **options | row)[0].text
     with pytest.raises(retort.InputError, match="too long"):
         retort.run(write("whole.jinja", "{{ context }}"), **options)
 

@@ -1,5 +1,6 @@
 """From a template and an example to the tokens that a model reads."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -19,6 +20,8 @@ from harness.tasks.shapes import OUTPUT, Found
 from harness.text import sentences
 
 GAP = " … "
+# A sentence can be too long by itself.
+CLAUSES = re.compile(r".{1,300}(?:[\s,;，；]|\Z)|.{1,300}", re.DOTALL)
 
 
 class TooLong(InputError):
@@ -130,10 +133,14 @@ class Prompter:
         """With as many as fit of the field's sentences or items, taken by how well they match the example."""
         name, _, part = field.partition(".")
         holder = variables.get(name)
-        whole = holder.get(part) if part and isinstance(holder, dict) else holder
+        if isinstance(holder, dict):
+            part = part or max(holder, key=lambda key: len(str(holder[key])))
+        whole = holder.get(part) if isinstance(holder, dict) else holder
         if not isinstance(whole, str | list):
             raise InputError(f"{self.template.name} narrows {field!r}, which is no text or list in {example}")
-        pieces = sentences(whole) if isinstance(whole, str) else whole
+        pieces: Any = whole
+        if isinstance(whole, str):
+            pieces = [piece for sentence in sentences(whole) for piece in CLAUSES.findall(sentence)]
         order = ranked(bm25(self._task.text(example), list(map(str, pieces))))
 
         def keeping(count: int) -> Prompt:
@@ -141,7 +148,10 @@ class Prompter:
             kept: Any = [pieces[place] for place in places]
             if isinstance(whole, str):
                 kept = "".join(GAP * (at > 0 and at - 1 not in places) + pieces[at] for at in places)
-            return self._render(example, variables | {name: variables[name] | {part: kept} if part else kept})
+            return self._render(
+                example,
+                variables | {name: variables[name] | {part: kept} if isinstance(holder, dict) else kept},
+            )
 
         fitting = bisect_left(range(1, len(pieces)), True, key=lambda count: self._excess(keeping(count)) > 0)
         return keeping(max(fitting, 1))
