@@ -30,9 +30,20 @@ def fit(labelled, task, train):
     statements = [
         each for text in replies for each in sentences(text) if "?" not in each and len(each.split()) > 4
     ]
+    written = sorted({reply.text for row in train for reply in task.written(row)})
+    # What a written question doubts, or a written denial denies, said outright.
+    claims = [
+        found[1] + "."
+        for text in written
+        if (found := re.search(r"(?:that|que) (.* (?:are|son) .*)\?", text))
+    ]
+    claims += [
+        found[1] + found[2] + "." for text in written if (found := re.match(r"(.* are) not( [^,.]+)", text))
+    ]
     groups = [  # texts, whether they side, weight
         *(([row["reply"]], row["sides"] == "1", 2 if row["part"] == "fit" else 6) for row in labelled),
-        (sorted({reply.text for row in train for reply in task.written(row)}), False, 1),
+        (written, False, 1),
+        (sorted(set(claims)), True, 0.5),
         ([re.sub(r"#\w+", "", plain(task.text(row))) for row in train], True, 0.4),
         (replies, False, 0.2),
         (statements, False, 1),

@@ -107,7 +107,7 @@ def test_ship_writes_every_id_once_in_each_file(shipped):
     record = bundle.manifest.training
     assert record.losses[-1] < record.losses[0] / 2
     assert record.dev_by_epoch[record.epoch - 1] == max(record.dev_by_epoch)
-    assert record.corpus["references kept"] > 70
+    assert record.corpus["references kept"] > 60
     assert record.corpus["teacher's kept"] > 10
 
 

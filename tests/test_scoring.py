@@ -144,6 +144,8 @@ def test_bad_predictions(data, text, options, message):
         ("Immigrants are destroying our cities.", "sides"),
         ("Do you have any proof that immigrants are destroying our cities?", None),
         ("Do you have a source?", None),
+        ("Most immigrants are criminals.", "sides"),
+        ("Most immigrants are not criminals.", None),
     ],
 )
 def test_guards(output, problem):
