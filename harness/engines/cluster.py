@@ -1,7 +1,10 @@
 """Another engine's work, spread by Ray Data over workers that each hold that engine."""
 
+import atexit
 import os
 import pickle
+import shutil
+import site
 import tempfile
 from collections.abc import Iterator
 from importlib import util
@@ -10,6 +13,7 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
+from huggingface_hub.constants import HF_HOME
 
 from harness.engines import open_engine
 from harness.engines.base import Completion, Decoding, Engine, EngineSettings, Request
@@ -111,13 +115,8 @@ def _connected() -> Any:
 def _start(ray: Any, options: dict[str, Any]) -> None:
     """Even with usage reports off, Ray asks the clouds' metadata servers unless its home has this file."""
     home = Path(tempfile.mkdtemp(prefix="retort-ray-"))
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-    for_workers = {"env_vars": {"HOME": str(Path.home())}}
-    with patch.dict(os.environ, HOME=str(home)):
-        ray.init(
-            "local",
-            include_dashboard=False,
-            num_gpus=torch.cuda.device_count(),
-            runtime_env=for_workers,
-            **options,
-        )
+    # Its processes inherit that home, so they are told where the real one's models and packages are.
+    with patch.dict(os.environ, HOME=str(home), HF_HOME=HF_HOME, PYTHONUSERBASE=site.getuserbase()):
+        ray.init("local", include_dashboard=False, num_gpus=torch.cuda.device_count(), **options)
