@@ -15,7 +15,7 @@ ROOT = Path(__file__).parent.parent
 DEMO = ROOT / "examples/demo/data"
 SHARED = ROOT.parent / "shared/data/contrahate"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac"
-TINY_TRAINING = {"epochs": 6, "learning_rate": 4e-3, "inputs_per_step": 1, "samples": 1}
+TINY_TRAINING = {"epochs": 10, "learning_rate": 4e-3, "inputs_per_step": 1, "samples": 1}
 CHAT = (
     "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
