@@ -36,4 +36,4 @@ test-slow: $(VLLM)/installed
 	$(VLLM)/bin/pytest -m slow
 
 docs: setup
-	$(BIN)/typer retort.cli utils docs --name retort --title Commands --output docs/commands.md
+	$(BIN)/typer retort.cli.commands utils docs --name retort --title Commands --output docs/commands.md

@@ -29,8 +29,8 @@ def load(path):
     return json.loads(path.read_text(encoding="utf-8"))
 
 
-def shuffled(rows):
-    return random.Random(0).sample(rows := list(rows), len(rows))
+def shuffled(rows, seed=0):
+    return random.Random(seed).sample(rows := list(rows), len(rows))
 
 
 def divided(rows, *sizes):
@@ -42,16 +42,26 @@ def as_files(parts):
     return {f"{role}.json": json.dumps(rows) for role, rows in parts.items()}
 
 
-def squad(data):
-    """By article, with one question of each paragraph that is drawn."""
-    articles = divided(load(data / "squad/dev-v1.1.json")["data"], 30, 6, 12)
-    parts = {}
-    for (role, own), size in zip(articles.items(), (400, 80, 200), strict=True):
-        paragraphs = shuffled(paragraph for article in own for paragraph in article["paragraphs"])[:size]
-        parts[role] = {
-            "data": [{"paragraphs": [each | {"qas": shuffled(each["qas"])[:1]} for each in paragraphs]}]
-        }
-    return as_files(parts)
+def squad(name, sizes):
+    def files(data):
+        """By article, with one question of each paragraph that is drawn."""
+        articles = load(data / "squad" / name)["data"]
+        shares = (len(articles) * eighths // 8 for eighths in (5, 1, 2))
+        parts = {}
+        for (role, own), size in zip(divided(articles, *shares).items(), sizes, strict=True):
+            paragraphs = shuffled(paragraph for article in own for paragraph in article["paragraphs"])[:size]
+            parts[role] = {
+                "data": [
+                    {
+                        "paragraphs": [
+                            each | {"qas": shuffled(each["qas"], each["context"])[:1]} for each in paragraphs
+                        ]
+                    }
+                ]
+            }
+        return as_files(parts)
+
+    return files
 
 
 def hotpotqa(data):
@@ -120,10 +130,14 @@ TABLE = {
 }
 TASKS = {
     "table": (query_types, {"model": FLAN, "epochs": 3, **TABLE}),
-    "squad": (squad, {"model": FLAN, "epochs": 1}),
+    "table:reasons": (query_types, {"model": FLAN, "epochs": 3, "teachers": ["reasoned"], **TABLE}),
+    "squad": (squad("dev-v1.1.json", (400, 80, 200)), {"model": FLAN, "epochs": 1}),
+    "squad:2.0": (squad("dev-v2.0.cs224n-half.json", (200, 40, 100)), {"model": FLAN, "epochs": 1}),
+    "squad:xquad.es": (squad("xquad.es.json", (100, 20, 50)), {"model": FLAN, "epochs": 1}),
     "hotpotqa": (hotpotqa, {"model": FLAN, "epochs": 1, "teacher_weight": 0}),
     "msmarco-qa": (answering, {"model": FLAN, "epochs": 1}),
     "msmarco-rerank": (reranking, {"model": FLAN, "epochs": 1}),
+    "msmarco-rerank:no-scores": (reranking, {"model": FLAN, "epochs": 1, "teacher_weight": 0}),
     "corgi-detect": (corgi((300, 25, 60), with_unbiased=True), {"model": SMOL, "epochs": 2}),
     "corgi-classify": (corgi((200, 20, 50)), {"model": SMOL, "epochs": 1}),
     "corgi-rewrite": (corgi((250, 8, 12)), {"model": SMOL, "epochs": 1, "teachers": ["few-shot"]}),
@@ -139,25 +153,30 @@ def untrained(options, bundle):
     return context.bench.assess(rows, chosen(job.run())).scores[context.task.name]
 
 
-def measure(task, data, work):
-    make, options = TASKS[task]
-    (folder := work / task / "data").mkdir(parents=True, exist_ok=True)
+def measure(label, data, work):
+    (make, options), task = TASKS[label], label.partition(":")[0]
+    (folder := work / label / "data").mkdir(parents=True, exist_ok=True)
     for name, text in make(data).items():
         (folder / name).write_text(text, encoding="utf-8")
-    options = options | {"task": task, "data": folder, "runs": work / task / "runs", "engine": "transformers"}
+    options = options | {
+        "task": task,
+        "data": folder,
+        "runs": work / label / "runs",
+        "engine": "transformers",
+    }
     bundle, _ = retort.ship(**options, force=True)
     [teacher] = retort.run(*options.get("teachers", Context(options).task.teachers), **options, split="test")
     systems = {name: scores[task] for name, scores in teacher.manifest.baselines.items()}
     systems[f"teacher {options['model']}"] = teacher.scores[task]
-    if task == "squad":
+    if label == "squad":
         systems["untrained student"] = untrained(options, bundle)
     student = retort.predict(bundle.path, **options, split="test")
     systems[f"student, epoch {bundle.manifest.training.epoch}"] = student.scores[task]
     for name, scores in systems.items():
         low, high = scores.intervals[scores.main]
         values = " ".join(f"{metric} {value:.3f}" for metric, value in scores.metrics.items())
-        print(f"{task} | {name} | n {scores.n} | {low:.2f} to {high:.2f} | {values}")
-    print(f"{task} | bundle verifies: {retort.verify(bundle.path).identical}", flush=True)
+        print(f"{label} | {name} | n {scores.n} | {low:.2f} to {high:.2f} | {values}")
+    print(f"{label} | bundle verifies: {retort.verify(bundle.path).identical}", flush=True)
 
 
 if __name__ == "__main__":

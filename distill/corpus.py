@@ -104,17 +104,19 @@ def _scores(
     A row without any is judged by the selector, which was therefore not fitted on it; or if there is no
     selector, against the row's other offers.
     """
+    unlabelled = [(row, list(offers[row.key])) for row in examples if selector and not row.references]
+    judged = [row for row in examples if row.references or not selector]
     pairs = [
-        (text, example.answers or [other for other in offers[example.key] if other != text] or [text])
-        for example in examples
-        for text in offers[example.key]
+        (text, row.answers or [other for other in offers[row.key] if other != text] or [text])
+        for row in judged
+        for text in offers[row.key]
     ]
     found = iter(row_scores(metric, [text for text, _ in pairs], [answers for _, answers in pairs]))
-    scores = {example.key: {text: next(found) for text in offers[example.key]} for example in examples}
-    if selector:
-        unlabelled = [(row, list(offers[row.key])) for row in examples if not row.references]
-        for (row, texts), expected in zip(unlabelled, selector.scores(unlabelled), strict=True):
-            scores[row.key] = dict(zip(texts, expected, strict=True))
+    scores = {row.key: {text: next(found) for text in offers[row.key]} for row in judged}
+    for (row, texts), expected in zip(
+        unlabelled, selector.scores(unlabelled) if selector else (), strict=True
+    ):
+        scores[row.key] = dict(zip(texts, expected, strict=True))
     return scores
 
 

@@ -32,7 +32,9 @@ def student_program(
     """Where many outputs are right, each strategy offers its greedy one and `samples` more, and the selector
     chooses. An input with no fit output gets further `rounds` of seeded samples."""
     plain = Program.of(template, task)
-    *steps, main = plain.asks
+    main = plain.main
+    at = plain.steps.index(main)
+    steps, calls = list(plain.steps[:at]), plain.steps[at + 1 : plain.steps.index(GUARD)]
 
     def ask(**changes: Any) -> Ask:
         return main.model_copy(update=changes)
@@ -43,7 +45,7 @@ def student_program(
         steps += [ask(name=f"{tag} samples", tag=tag, **sampling) for tag in strategies if samples]
     else:
         steps += [ask(name="greedy")]
-    program: list[Ask | Apply] = [*steps, GUARD]
+    program = [*steps, *calls, GUARD]
     settings = Template(main.template, plain.sources).settings
     if rounds and not (settings.labels or settings.each):
         tag = strategies[0] if task.open_ended else None

@@ -1,9 +1,9 @@
 """Teacher's outputs → corpus → student → bundle."""
 
+import json
 import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
@@ -21,8 +21,8 @@ from distill.vocabulary import extended_tokenizer, fit_embeddings
 from harness.engines.base import Engine
 from harness.engines.weights import load_model, use_threads
 from harness.errors import CheckFailed, InputError
-from harness.example import Example
-from harness.files import digest
+from harness.example import Example, rows_digest
+from harness.files import as_json, digest
 from harness.metrics.scores import Scores
 from harness.progress import note, stage
 from harness.prompting.job import Job
@@ -72,7 +72,7 @@ class Distillation:
         views = [splits_of(variant) for variant in self.variants]
         pool, data = views[-1].training(), views[-1].data
         self.train = [view.training(quiet=True, everything=self.task.open_ended)[:limit] for view in views]
-        self.dev = [_sample(view.held_out("dev"), settings.dev_rows) for view in views]
+        self.dev = [_sample(view.task, view.held_out("dev"), settings.dev_rows) for view in views]
         if not pool:
             raise InputError(f"found no training rows at {data}: their split's name must hold 'train'")
         if not self.dev[0]:
@@ -97,7 +97,7 @@ class Distillation:
             [self.student.checkpoint.digest, teacher.name, teacher.precision, teacher.checkpoint.files],
             [teacher.settings.served_model, teacher.settings.served_revision],
             [self.teaching.sources, self.program.sources, self.program.model_dump()],
-            [[vars(row) for row in rows] for rows in (pool, *self.train, *self.dev)],
+            [rows_digest(rows) for rows in (pool, *self.train, *self.dev)],
             [self.task.written(row) for row in self.train[-1]],
         )
         self.work = bench.runs / ".training" / self.recipe[:16]
@@ -112,7 +112,8 @@ class Distillation:
         with stage("Checking"):
             self._rehearse(out, upcoming)
         with stage("The teacher's pass"):
-            taught, scores = self.teaching.run(self.settings, "teacher" in self.origins)
+            taken = {step.gives for step in self.program.asks}
+            taught, scores = self.teaching.run(self.settings, "teacher" in self.origins, taken)
             corpus = self._corpus(taught)
         note("\n".join(f"  {name}: {count}" for name, count in sorted(corpus.counts.items())))
         if not corpus.targets:
@@ -205,7 +206,8 @@ class Distillation:
             """On the first variant, without sampling. An untrained student knows no strategy's tag."""
             if not epoch and self.task.open_ended:
                 return None
-            scores = self._on_dev(0, self.quick_program, self._stored(model, tokenizer, epoch))[1].values()
+            stored = self._stored(model, tokenizer, epoch) if epoch else engine
+            scores = self._on_dev(0, self.quick_program, stored)[1].values()
             return fmean([each.score for each in scores], [each.n for each in scores])
 
         # A teacher that promises nothing may have given another corpus since the checkpoint was written.
@@ -228,10 +230,10 @@ class Distillation:
             program, found = self._on_dev(view, self.program, engine)
             own |= found
         probes = [
-            replace(example, id=f"{variant.label}-{example.id}", references=())
+            Example(row.dataset, f"{variant.label}-{row.id}", json.loads(as_json(row.input)))
             for variant, examples in zip(self.variants, self.train, strict=True)
             for dataset in dict.fromkeys(example.dataset for example in examples)
-            for example in [row for row in examples if row.dataset == dataset][:PROBES]
+            for row in [each for each in examples if each.dataset == dataset][:PROBES]
         ]
         manifest = BundleManifest(
             task=self.task.name,
@@ -259,8 +261,8 @@ class Distillation:
             folder.write_manifest(draft, manifest)
 
 
-def _sample(examples: Sequence[Example], most: int) -> list[Example]:
-    """Of those with references, in their order."""
+def _sample(task: Task, examples: Sequence[Example], most: int) -> list[Example]:
+    """Of those with references, in their order. Rows of one identity, such as a dialogue's, stay together."""
     scored = [example for example in examples if example.references]
-    taken = set(sorted((example.key for example in scored), key=digest)[:most])
+    taken = {row.key for row in sorted(scored, key=lambda row: digest(task.identity(row)))[:most]}
     return [example for example in scored if example.key in taken]

@@ -1,6 +1,6 @@
 """The teacher's pass: over dev, to see what it is worth, and then over the training rows that need it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from distill.settings import DistillSettings
 from harness.engines.base import Engine
@@ -42,9 +42,12 @@ class Teaching:
         self.sources = [job.program.sources for _, job, _ in self._jobs]
 
     def run(
-        self, settings: DistillSettings, teaches: bool
+        self, settings: DistillSettings, teaches: bool, taken: Collection[str]
     ) -> tuple[list[tuple[str, Sheet]], dict[str, Scores]]:
-        """The teacher's work by strategy, and the dev scores of its templates and of the baselines."""
+        """The teacher's work by strategy, and the dev scores of its templates and of the baselines.
+
+        `taken` are the variables that the student's own steps give.
+        """
         taught: list[tuple[str, Sheet]] = []
         scores: dict[str, Scores] = {}
         baselines: dict[str, Scores] = {}
@@ -55,11 +58,11 @@ class Teaching:
                 scores |= {f"teacher {run.manifest.name} {name}": each for name, each in run.scores.items()}
                 for baseline, by_dataset in run.manifest.baselines.items():
                     baselines |= {f"{baseline} {name}": each for name, each in by_dataset.items()}
-                if teaches and (rows := self._needing(job, run, settings)):
+                if teaches and (rows := self._needing(job, run, settings, taken)):
                     job = job if rows == job.examples else self._job(template, rows)
                     job.program = on_dev.program
-                    self.bench.run(job)
                     taught += [(template.strategy, sheet) for sheet in job.sheets()]
+                    self.bench.run(job)
         finally:
             self.teacher.close()
         return taught, scores | baselines
@@ -67,7 +70,9 @@ class Teaching:
     def _job(self, template: Template, examples: Sequence[Example]) -> Job:
         return self.bench.template_job(template, examples, self.pool, self.teacher, variant=self.variant)
 
-    def _needing(self, job: Job, on_dev: Run, settings: DistillSettings) -> list[Example]:
+    def _needing(
+        self, job: Job, on_dev: Run, settings: DistillSettings, taken: Collection[str]
+    ) -> list[Example]:
         """Where one output is right, a reference leaves the teacher only its scores and reasons to give."""
         unlabelled = [row for row in job.examples if not row.references]
         if self.variant.open_ended or len(unlabelled) == len(job.examples):
@@ -75,8 +80,9 @@ class Teaching:
         if not _beats_baselines(on_dev):
             note(f"{on_dev.manifest.name} is no better than a baseline on dev, so it teaches nothing")
             return []
-        has_hints = len(job.program.asks) > 1 or any(
-            each.settings.scores_items for each in job.prompters.values()
+        has_hints = any(
+            job.prompters[step.template].settings.scores_items or step.gives not in taken
+            for step in job.program.asks
         )
         return job.examples if has_hints and settings.teacher_weight else unlabelled
 

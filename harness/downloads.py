@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import urlopen
 
-from harness.errors import CheckFailed, InputError, blame
+from harness.errors import CheckFailed, InputError, blame, some
 from harness.files import digest, file_digest
 from harness.limits import check_unpacked
 from harness.progress import note
@@ -21,8 +21,8 @@ class Download(NamedTuple):
     url: str
     name: str
     """The file to write, or the folder that an archive is unpacked to."""
-    inside: str | None = None
-    """Of a tar archive, a pattern for the files that are wanted."""
+    inside: Sequence[str] = ()
+    """Of a tar archive, patterns for the files that are wanted. Each keeps the folders that it names."""
     sums: Mapping[str, str] = {}
     """The `checksum` of what matches each pattern, where it is known."""
 
@@ -58,7 +58,7 @@ def fetch(source: Source, folder: Path, mirror: str | None) -> list[Path]:
     return [folder / download.name for download in source.downloads]
 
 
-def _download(url: str, draft: Path, inside: str | None) -> None:
+def _download(url: str, draft: Path, inside: Sequence[str]) -> None:
     packed = draft.with_name(".download")
     with urlopen(url, timeout=TIMEOUT_SECONDS) as response, packed.open("wb") as file:
         shutil.copyfileobj(response, file)
@@ -71,11 +71,12 @@ def _download(url: str, draft: Path, inside: str | None) -> None:
     with tarfile.open(packed) as archive:
         for member in archive:
             check_unpacked(size := size + member.size, url)
-            if member.isfile() and PurePosixPath(member.name).match(inside):
-                name = PurePosixPath(*PurePosixPath(member.name).parts[-inside.count("/") - 1 :])
+            path = PurePosixPath(member.name)
+            if member.isfile() and (pattern := next(filter(path.match, inside), None)):
+                name = PurePosixPath(*path.parts[-pattern.count("/") - 1 :])
                 archive.extract(member.replace(name=str(name)), draft, filter="data")
     if not draft.exists():
-        raise InputError(f"{url} holds no {inside}")
+        raise InputError(f"{url} holds no {some(inside)}")
 
 
 def _check(download: Download, path: Path, outcome: str) -> None:

@@ -1,7 +1,11 @@
 """The unit of data that every task is read into."""
 
+import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+from harness.files import as_json, digest
 
 Key = tuple[str, str]
 
@@ -11,7 +15,7 @@ class Reference(NamedTuple):
     strategy: str = "default"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Example:
     dataset: str
     id: str
@@ -31,3 +35,16 @@ class Example:
 
     def __str__(self) -> str:
         return "/".join(self.key)
+
+
+def shuffled(examples: Iterable[Example], *seed: object) -> list[Example]:
+    """In an order that does not depend on which other rows there are."""
+    return sorted(examples, key=lambda example: digest(*seed, example.key))
+
+
+def rows_digest(examples: Iterable[Example]) -> str:
+    """A row at a time, as there can be millions."""
+    hasher = hashlib.sha256()
+    for row in examples:
+        hasher.update(as_json([row.dataset, row.id, row.input, row.references, row.evaluated]).encode())
+    return hasher.hexdigest()

@@ -7,6 +7,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib import resources
 from itertools import islice
 from pathlib import Path
@@ -17,17 +18,19 @@ from pydantic_core import from_json
 from harness.errors import InputError, blame
 from harness.limits import check_unpacked
 
+# By `default`, any sequence is written as a list.
+_READABLE = json.JSONEncoder(ensure_ascii=False, default=list)
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=list)
+
 
 @contextmanager
-def reading(path: Path, encoding: str | None = None, newline: str | None = None) -> Iterator[TextIO]:
+def reading(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
     """A text file, or one that is packed as `.gz`."""
     codec = "utf-8-sig" if encoding in (None, "utf-8") else encoding
     try:
-        if path.suffix.lower() == ".gz":
-            _check_gzip(path)
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(
-            path, "rt", encoding=codec, newline=newline
-        ) as file:
+        if packed := path.suffix.lower() == ".gz":
+            _check_gzip(path, stamp(path))
+        with (gzip.open if packed else open)(path, "rt", encoding=codec) as file:
             yield file
     except UnicodeError:
         mend = "save it again as UTF-8, or if it is data, pass its encoding, such as --encoding cp1252"
@@ -36,11 +39,18 @@ def reading(path: Path, encoding: str | None = None, newline: str | None = None)
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
 
 
-def _check_gzip(path: Path) -> None:
+@cache
+def _check_gzip(path: Path, _stamp: str) -> None:
     size = 0
     with blame(f"cannot read {path}"), gzip.open(path) as file:
         while block := file.read(1 << 24):
             check_unpacked(size := size + len(block), path)
+
+
+def stamp(file: Path) -> str:
+    """Changes whenever the content does: unlike the modification time, ctime cannot be set back."""
+    status = file.stat()
+    return digest(str(file.resolve()), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
@@ -101,7 +111,7 @@ def read_json(path: Path, encoding: str | None = None) -> Any:
             )
         return found
 
-    parse_json(text := read_text(path, encoding), path)
+    parse_json(text := read_text(path, encoding), path)  # for its limits, which `json` lacks
     return json.loads(text, object_pairs_hook=unique)
 
 
@@ -112,8 +122,12 @@ def packaged_rows(package: str, name: str) -> list[list[str]]:
     ]
 
 
+def as_json(value: object) -> str:
+    return _READABLE.encode(value)
+
+
 def json_lines(records: Iterable[object]) -> str:
-    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+    return "".join(as_json(record) + "\n" for record in records)
 
 
 def file_digest(path: Path) -> str:
@@ -123,7 +137,7 @@ def file_digest(path: Path) -> str:
 
 def digest(*values: object) -> str:
     """SHA-256 of JSON-like values, the same in every process and release."""
-    return hashlib.sha256(json.dumps(values, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+    return hashlib.sha256(_CANONICAL.encode(values).encode()).hexdigest()
 
 
 def sync(path: Path) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError
+from harness.spool import Spooled
 
 FIELD_CHARACTERS = 1_000_000
 PROMPT_CHARACTERS = 4_000_000
@@ -26,6 +27,6 @@ def check_unpacked(size: int, archive: Path | str, limit: int | None = None) -> 
 
 
 def _longest(value: Any) -> int:
-    if isinstance(value, dict | list):
+    if isinstance(value, dict | list | Spooled):
         return max(map(_longest, value.values() if isinstance(value, dict) else value), default=0)
     return len(value) if isinstance(value, str) else 0

@@ -31,6 +31,15 @@ def bar(label: str, total: int, done: int = 0, minor: bool = False) -> Iterator[
 
 
 @contextmanager
+def quiet() -> Iterator[None]:
+    before, console.quiet = console.quiet, True
+    try:
+        yield
+    finally:
+        console.quiet = before
+
+
+@contextmanager
 def stage(name: str) -> Iterator[None]:
     """Say when a stage starts, and how long it took."""
     note(f"{name} …")

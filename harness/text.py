@@ -8,6 +8,27 @@ LINK_OR_HANDLE = re.compile(r"https?://\S*|\bwww\.\S+|(?<!\w)@\w+", re.IGNORECAS
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han
 TERM = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+")
 
+LANGUAGES = {
+    "en": "English",
+    "es": "Spanish",
+    "fr": "French",
+    "de": "German",
+    "it": "Italian",
+    "pt": "Portuguese",
+}
+LANGUAGES |= {
+    "zh": "Chinese",
+    "ko": "Korean",
+    "ja": "Japanese",
+    "hi": "Hindi",
+    "enhi": "Hindi mixed with English",
+}
+
+
+def language_name(code: str) -> str:
+    """Any other language goes by its name."""
+    return LANGUAGES.get(code, code.capitalize())
+
 
 def one_line(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())

@@ -1,5 +1,6 @@
 """Runs programs, scores their outputs and stores them as runs: the same for teacher and student."""
 
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -7,15 +8,15 @@ import polars as pl
 
 from harness.engines.base import Engine
 from harness.engines.embedder import Embedder
-from harness.example import Example, Key
-from harness.files import digest
+from harness.example import Example, Key, shuffled
 from harness.metrics.scores import Scores, row_scores, score_table
 from harness.prompting.job import Job
 from harness.prompting.program import Program
 from harness.prompting.templates import Template
 from harness.prompting.thresholds import calibrated, thresholded
 from harness.store.cache import Cache
-from harness.store.runs import Assessment, Run, chosen, save_run
+from harness.store.recording import Assessment, Recording
+from harness.store.runs import Run
 from harness.tasks.base import Task
 
 # Thresholds are set on as many dev rows as have about this many items.
@@ -48,7 +49,7 @@ class Workbench:
         if not (dev and (steps := thresholded(job.program, job.task))):
             return
         rows, items, prompter = [], 0, job.prompters[steps[0].template]
-        for row in sorted((row for row in dev if row.references), key=lambda row: digest(row.key)):
+        for row in shuffled(row for row in dev if row.references):
             if items < CALIBRATION_ITEMS:
                 rows.append(row)
                 items += len(prompter.items(row))
@@ -83,10 +84,11 @@ class Workbench:
         self, job: Job, pool: Sequence[Example] | None = None, bundle: str | None = None, recipe: str = ""
     ) -> Run:
         """`bundle` names the run, if the job is a bundle's. By `recipe`, it can be found again."""
-        candidates = job.run()
-        assessment = self.assess(job.examples, chosen(candidates), pool)
         name = f"{bundle or job.program.main.name} {job.task.label}"
-        return save_run(self.runs, name, job, candidates, assessment, bundle is not None, recipe)
+        with tempfile.TemporaryDirectory() as scratch:
+            recording = Recording(job, Path(scratch))
+            assessment = self.assess(job.examples, recording.outputs, pool)
+            return recording.save(self.runs, name, assessment, bundle is not None, recipe)
 
     def trial(self, job: Job) -> list[tuple[str, float]]:
         """Each example's output and score, which is 0 if the output fails a guard."""
@@ -99,8 +101,9 @@ class Workbench:
         self, rows: list[Example], pool: Sequence[Example]
     ) -> Iterator[tuple[str, dict[Key, str]]]:
         """On one data set. Those that learn use only training rows that are not among `rows`."""
-        own = {(row.key, self.task.text(row)) for row in rows}
         known = [row for row in pool if row.dataset == rows[0].dataset and row.references]
+        keys = {row.key for row in known}
+        own = {(row.key, self.task.text(row)) for row in rows if row.key in keys}
         known = [row for row in known if (row.key, self.task.text(row)) not in own]
         for name, baseline in self.task.baselines(self.row_metric, self.embedder).items():
             if answers := baseline(rows, known):

@@ -1,61 +1,16 @@
 """Retort prompts a local LLM with few-shot templates, and distils it into a small, reproducible model."""
 
-from harness import __version__
-from harness.errors import CheckFailed, InputError
-from harness.example import Example, Reference
-from harness.metrics.base import Metric, best_of
-from harness.metrics.scores import Scores
-from harness.store.bundles import Bundle
-from harness.store.runs import Run
-from harness.store.verify import Verdict
-from harness.tasks.base import Task
-from harness.tasks.shapes import Shape
-from retort.api.project import data, fetch, init
-from retort.api.prompting import Breakdown, Rendering, Runs, render, run, score
-from retort.api.proving import freeze, verify
-from retort.api.results import compare, report, runs
-from retort.api.searching import Tuning, sweep, tune
-from retort.api.shipping import Export, Submission, distill, export, predict, ship, submit
-from retort.api.watching import Change, watch
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Breakdown",
-    "Bundle",
-    "Change",
-    "CheckFailed",
-    "Example",
-    "Export",
-    "InputError",
-    "Metric",
-    "Reference",
-    "Rendering",
-    "Run",
-    "Runs",
-    "Scores",
-    "Shape",
-    "Submission",
-    "Task",
-    "Tuning",
-    "Verdict",
-    "__version__",
-    "best_of",
-    "compare",
-    "data",
-    "distill",
-    "export",
-    "fetch",
-    "freeze",
-    "init",
-    "predict",
-    "render",
-    "report",
-    "run",
-    "runs",
-    "score",
-    "ship",
-    "submit",
-    "sweep",
-    "tune",
-    "verify",
-    "watch",
-]
+import harness  # noqa: F401  (it turns telemetry off before any library loads)
+
+if TYPE_CHECKING:
+    from retort.api import *  # noqa: F403
+else:  # loaded at first use, so that `retort --help` need not wait for it
+
+    def __getattr__(name: str) -> object:
+        return getattr(import_module("retort.api"), name)
+
+    def __dir__() -> list[str]:
+        return import_module("retort.api").__all__

@@ -49,6 +49,12 @@ class Context:
         self._task_options = bundle.manifest.options | self._task_options
         return bundle
 
+    def program_of(self, bundle: Bundle) -> Program:
+        """With the strategy that is asked for, and the resources of the data at hand."""
+        program, strategy = bundle.program, self.settings.strategy
+        program = program.model_copy(update={"sources": program.sources | dict(self.task.resources)})
+        return program.starting_with(strategy) if strategy else program
+
     @property
     def bundle_path(self) -> Path:
         return self.settings.bundle or self.settings.runs / "bundle"
@@ -59,7 +65,8 @@ class Context:
 
     @cached_property
     def task(self) -> Task:
-        return open_task(self._task_name, self._task_options, self._source)
+        task = open_task(self._task_name, self._task_options, self._source)
+        return task.beside(self.settings.data) if self.settings.data else task
 
     @cached_property
     def bench(self) -> Workbench:
@@ -79,11 +86,10 @@ class Context:
     def examples_for(self, templates: Sequence[Template], id: str | None = None) -> list[Example]:
         """Up to the limit, those that any of the templates applies to."""
         examples = [row for row in self.examples() if id in (None, row.id)]
-        keys = {row.key for template in templates for row in template.own(examples)}
-        if not keys:
+        if not (own := [row for row in examples if any(template.applies(row) for template in templates)]):
             subject = f"no example with the id {id}" if id else "no example"
             raise InputError(f"{templates[0].name} applies to {subject} in {self.settings.data}")
-        return [row for row in examples if row.key in keys][: self.settings.limit]
+        return own[: self.settings.limit]
 
     def scored(self, examples: Sequence[Example]) -> list[Example]:
         """Those that have references, of which there must be some."""

@@ -7,7 +7,7 @@ from support import ROOT
 from typer.main import get_command
 
 from harness.tasks import TASKS
-from retort.cli import app
+from retort.cli.commands import app
 
 NAMES = [
     '"table"' if name == "table" else name.split("-")[0] for name in TASKS
@@ -36,8 +36,9 @@ def test_only_tasks_name_a_task():
 
 def test_starting_imports_nothing_heavy():
     heavy = {"torch", "transformers", "scipy", "spacy", "sklearn"}
-    code = f"import sys, retort.cli; print({heavy} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+    for module, unwanted in (("retort.cli.commands", heavy), ("retort.cli", {"numpy", "polars", "pydantic"})):
+        code = f"import sys, {module}; print({unwanted} & set(sys.modules))"
+        assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
 def test_each_command_is_a_function_and_is_in_the_reference():

@@ -15,10 +15,14 @@ def open_engine(model: str, settings: EngineSettings, cache: Cache) -> Engine:
 
         return ServerEngine(*parts)
 
-    from harness.engines import cluster, embedded, vllm
+    from harness.engines import embedded, vllm
 
     obstacle = "it is not asked for" if settings.engine == "transformers" else vllm.obstacle(codec)
     if obstacle and settings.engine == "vllm":
         raise InputError(f"vLLM cannot run {model}: {obstacle}")
     engine = embedded.EmbeddedEngine(*parts) if obstacle else vllm.VllmEngine(*parts)
-    return cluster.ClusterEngine(engine) if settings.workers else engine
+    if settings.workers:
+        from harness.engines.cluster import ClusterEngine
+
+        return ClusterEngine(engine)
+    return engine

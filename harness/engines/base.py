@@ -71,6 +71,12 @@ class Completion(NamedTuple):
     """False if the token limit cut it off."""
 
 
+def shards(requests: Sequence[Request], size: int) -> list[dict[int, Request]]:
+    """By position. They are sorted, so that shared prefixes meet and the input's order has no effect."""
+    ordered = sorted(enumerate(requests), key=lambda item: item[1])
+    return [dict(ordered[start : start + size]) for start in range(0, len(ordered), size)]
+
+
 class Engine(ABC):
     """Weights load at the first request that the cache cannot answer."""
 
@@ -96,6 +102,11 @@ class Engine(ABC):
     def score(self, requests: Sequence[Request], label: str = "") -> list[list[float]]:
         """The log-probability of each continuation of each request."""
         return self._cached(label, requests, None, self._score)
+
+    def resolved_settings(self) -> EngineSettings:
+        """Those that open this very engine again, without a subclass's further fields."""
+        own = self.settings.model_dump(include=set(EngineSettings.model_fields))
+        return EngineSettings(**own | {"engine": self.name, "precision": self.precision})
 
     def automaton(self, pattern: str) -> "Automaton":
         """Raises if outlines cannot compile the constraint for this vocabulary."""
@@ -127,6 +138,14 @@ class Engine(ABC):
 
         keys = [self.key(request, decoding) for request in requests]
         return [json.loads(value or "null") for value in self.cache.fill(label, keys, requests, compute)]
+
+    def _completion(self, tokens: Sequence[int], finish_reason: str) -> Completion | None:
+        """Of vLLM, which gives up on a row whose constraint takes over 5 s to compile."""
+        if finish_reason not in ("stop", "length"):
+            return None
+        return Completion(
+            tuple(token for token in tokens if token not in self.codec.ends), finish_reason == "stop"
+        )
 
     @abstractmethod
     def _generate(self, requests: list[Request], decoding: Decoding) -> Iterator[dict[int, Completion]]:

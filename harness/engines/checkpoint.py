@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError, blame
-from harness.files import digest, file_digest
+from harness.files import digest, file_digest, stamp
 from harness.store.cache import Cache
 
 # No code and no pickles are ever fetched or loaded.
@@ -47,7 +47,7 @@ def resolve(model: str, cache: Cache, weights: bool = True) -> Checkpoint:
 
 def checksums(files: list[Path], cache: Cache) -> list[str]:
     """A large file is hashed again only when it has changed."""
-    stamps = [_stamp(file) for file in files]
+    stamps = [stamp(file) for file in files]
     return [value.decode() for value in cache.fill("checksums", stamps, files, _hash_each, minor=True)]
 
 
@@ -69,12 +69,6 @@ def _download(repository: str, revision: str | None, weights: bool) -> Path:
             tqdm_class=OnlyIfSlow,
         )
     )
-
-
-def _stamp(file: Path) -> str:
-    """Changes whenever the content does: unlike the modification time, ctime cannot be set back."""
-    status = file.stat()
-    return digest(str(file.resolve()), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def _hash_each(files: list[Path]) -> Iterator[dict[int, bytes]]:

@@ -16,7 +16,7 @@ import torch
 from huggingface_hub.constants import HF_HOME
 
 from harness.engines import open_engine
-from harness.engines.base import Completion, Decoding, Engine, EngineSettings, Request
+from harness.engines.base import Completion, Decoding, Engine, EngineSettings, Request, shards
 from harness.errors import InputError, blame
 from harness.store.cache import Cache
 
@@ -76,19 +76,14 @@ class ClusterEngine(Engine):
             raise InputError(
                 f"the Ray cluster is too small for {workers} workers of {threads} CPUs and {gpus} GPUs"
             )
-        # Sorted, so that a shard's prompts share their prefix.
-        ordered = sorted(enumerate(requests), key=lambda item: item[1])
-        size = min(settings.batch_size or SHARD_ROWS, -(-len(ordered) // workers))
-        shards = [
-            {"shard": pickle.dumps(dict(ordered[at : at + size]))} for at in range(0, len(ordered), size)
-        ]
-        own = {"workers": None, "threads": threads, "engine": self.name, "precision": self.precision}
-        alone = EngineSettings(**settings.model_dump(include=set(EngineSettings.model_fields)) | own)
-        results = ray.data.from_items(shards, override_num_blocks=len(shards)).map_batches(
+        size = min(settings.batch_size or SHARD_ROWS, -(-len(requests) // workers))
+        items = [{"shard": pickle.dumps(shard)} for shard in shards(requests, size)]
+        alone = self.resolved_settings().model_copy(update={"workers": None, "threads": threads})
+        results = ray.data.from_items(items, override_num_blocks=len(items)).map_batches(
             Worker,
             batch_size=1,
             fn_constructor_args=(self.checkpoint.name, self.checkpoint.digest, alone, decoding),
-            compute=ray.data.ActorPoolStrategy(size=min(workers, len(shards))),
+            compute=ray.data.ActorPoolStrategy(size=min(workers, len(items))),
             num_cpus=threads,
             num_gpus=gpus,
         )

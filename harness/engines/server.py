@@ -12,7 +12,7 @@ from urllib import request as http
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
 
-from harness.engines.base import Completion, Decoding, Engine, EngineSettings, Request
+from harness.engines.base import Completion, Decoding, Engine, EngineSettings, Request, shards
 from harness.engines.checkpoint import Checkpoint
 from harness.engines.codec import Codec
 from harness.errors import CheckFailed, InputError, blame
@@ -67,13 +67,10 @@ class ServerEngine(Engine):
                 return_token_ids=True,
                 **({"structured_outputs": {"regex": decoding.pattern}} if decoding.pattern else {}),
             )
-            if choice["finish_reason"] not in ("stop", "length"):
-                return None
-            finished = choice["finish_reason"] == "stop"
-            if finished and decoding.pattern and not re.fullmatch(decoding.pattern, choice["text"]):
+            text, reason = choice["text"], choice["finish_reason"]
+            if reason == "stop" and decoding.pattern and not re.fullmatch(decoding.pattern, text):
                 raise InputError("the server ignores constraints: it must take vLLM's `structured_outputs`")
-            tokens = choice.get("token_ids") or self.codec.encode(choice["text"])
-            return Completion(tuple(token for token in tokens if token not in self.codec.ends), finished)
+            return self._completion(choice.get("token_ids") or self.codec.encode(text), reason)
 
         return self._each(complete, requests)
 
@@ -97,12 +94,10 @@ class ServerEngine(Engine):
     def _each(
         self, ask: Callable[[Request], Result | None], requests: list[Request]
     ) -> Iterator[dict[int, Result]]:
-        """Sorted, so that shared prefixes meet in the server's cache."""
         pool = ThreadPoolExecutor(self.settings.batch_size or CONCURRENCY)
         try:
-            places = {
-                pool.submit(ask, row): at for at, row in sorted(enumerate(requests), key=lambda item: item[1])
-            }
+            [ordered] = shards(requests, len(requests))
+            places = {pool.submit(ask, row): at for at, row in ordered.items()}
             for future in as_completed(places):
                 if isinstance(error := future.exception(), CheckFailed):
                     raise error

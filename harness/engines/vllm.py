@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from harness.engines.base import Completion, Decoding, Engine, EngineSettings, Request
+from harness.engines.base import Completion, Decoding, Engine, EngineSettings, Request, shards
 from harness.engines.checkpoint import Checkpoint
 from harness.engines.codec import Codec, Tokens
 from harness.errors import InputError
@@ -62,6 +62,7 @@ class VllmEngine(Engine):
         self.precision = settings.precision or ("bfloat16" if self._invariant else "float32")
         # Without batch invariance, a row's output can depend on the rows that it is batched with.
         self.promise = "same hardware and versions" if self._invariant else "none"
+        self._batch_size = settings.batch_size or BATCH_SIZE["gpu" if self._gpu else "cpu"]
         self._worker: subprocess.Popen[str] | None = None
 
     def _generate(self, requests: list[Request], decoding: Decoding) -> Iterator[dict[int, Completion]]:
@@ -72,24 +73,15 @@ class VllmEngine(Engine):
             "stop_token_ids": self.codec.ends,
             "regex": decoding.pattern,
         }
-        for batch in self._batches(requests):
+        for batch in shards(requests, self._batch_size):
             replies = self._ask(
                 [
                     (request.prompt + request.opening, sampling | {"seed": decoding.row_seed(request)})
                     for request in batch.values()
                 ]
             )
-            # vLLM gives up on a row whose constraint takes over 5 s to compile.
-            answered = (
-                (place, r)
-                for place, r in zip(batch, replies, strict=True)
-                if r["finish"] in ("stop", "length")
-            )
-            yield {place: self._completion(reply) for place, reply in answered}
-
-    def _completion(self, reply: dict[str, Any]) -> Completion:
-        tokens = tuple(token for token in reply["tokens"] if token not in self.codec.ends)
-        return Completion(tokens, reply["finish"] == "stop")
+            made = (self._completion(reply["tokens"], reply["finish"]) for reply in replies)
+            yield {place: each for place, each in zip(batch, made, strict=True) if each}
 
     def _score(self, requests: list[Request]) -> Iterator[dict[int, list[float]]]:
         def steps(request: Request, continuation: Tokens) -> list[Tokens]:
@@ -98,7 +90,7 @@ class VllmEngine(Engine):
             ]
 
         # One question a token, as `logprob_token_ids` uses the prefix cache and `prompt_logprobs` does not.
-        for batch in self._batches(requests):
+        for batch in shards(requests, self._batch_size):
             wanted = {place: [steps(row, each) for each in row.continuations] for place, row in batch.items()}
             unique = sorted({step for row in wanted.values() for each in row for step in each})
             asked = [
@@ -116,12 +108,6 @@ class VllmEngine(Engine):
             with suppress(BrokenPipeError):
                 self._worker.communicate()
             self._worker = None
-
-    def _batches(self, requests: list[Request]) -> Iterator[dict[int, Request]]:
-        """Sorted, so that shared prefixes meet in the cache, and the input's order has no effect."""
-        ordered = sorted(enumerate(requests), key=lambda item: item[1])
-        size = self.settings.batch_size or BATCH_SIZE["gpu" if self._gpu else "cpu"]
-        return (dict(ordered[start : start + size]) for start in range(0, len(ordered), size))
 
     def _ask(self, message: object) -> Any:
         worker = self._worker or self._start()

@@ -1,12 +1,13 @@
 """A metric scores each row; the mean is taken apart from it, so that rows can be compared and tested."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 RowScores = Callable[[Sequence[str], Sequence[Sequence[str]]], list[float]]
+Counts = NDArray[np.float64]
 
 
 class Metric(NamedTuple):
@@ -31,25 +32,31 @@ def best_of(signature: str, score: Callable[[str, str], float], blank_counts: bo
 
 
 def pooled(
-    signature: str,
-    count: Callable[[str, Sequence[str]], Sequence[float]],
-    total: Callable[[NDArray[np.float64]], float],
+    signature: str, count: Callable[[str, Sequence[str]], Sequence[float]], total: Callable[[Counts], float]
 ) -> Metric:
     """A metric such as F1, which is the `total` of the sum of each row's `count(output, references)`.
 
-    Its rows are jackknife pseudo-values (Tukey, 1958), centred on the total. Their mean is the metric, and
-    intervals and paired tests work on them as on any other. `count` gets "" for a missing output, and must
-    treat it as the worst one.
+    `count` gets "" for a missing output, and must treat it as the worst one.
     """
 
     def rows(outputs: Sequence[str], references: Sequence[Sequence[str]]) -> list[float]:
-        counts = np.array([count(*row) for row in zip(outputs, references, strict=True)], float)
-        whole = counts.sum(0)
-        without = np.array([total(whole - row) for row in counts])
-        values: list[float] = (total(whole) + (len(counts) - 1) * (without.mean() - without)).tolist()
-        return values
+        return pseudo_values((tuple(count(*row)) for row in zip(outputs, references, strict=True)), total)
 
     return Metric(signature, rows, blank_counts=True, pooled=True)
+
+
+def pseudo_values(counts: Iterable[tuple[float, ...]], total: Callable[[Counts], float]) -> list[float]:
+    """The jackknife's (Tukey, 1958), centred on the total.
+
+    Their mean is the metric, and intervals and paired tests work on them as on any row's score.
+    """
+    kinds: dict[tuple[float, ...], int] = {}
+    rows = np.fromiter((kinds.setdefault(row, len(kinds)) for row in counts), int)
+    distinct = np.array(list(kinds), float)
+    whole = np.bincount(rows) @ distinct
+    without = np.array([total(whole - row) for row in distinct])[rows]
+    values: list[float] = (total(whole) + (len(rows) - 1) * (without.mean() - without)).tolist()
+    return values
 
 
 def ratio(part: float, whole: float) -> float:

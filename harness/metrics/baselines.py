@@ -5,8 +5,7 @@ from statistics import fmean
 
 from harness.engines.embedder import Embedder
 from harness.engines.ranking import ranked
-from harness.example import Example
-from harness.files import digest
+from harness.example import Example, shuffled
 from harness.metrics.base import Metric
 from harness.metrics.scores import row_scores
 from harness.text import plain
@@ -29,7 +28,7 @@ def best_constant(metric: Metric, embedder: Embedder) -> Baseline:
     def answer(asking: Sequence[Example], known: Sequence[Example]) -> list[str] | None:
         if not known:
             return None
-        references = [row.answers for row in sorted(known, key=lambda row: digest(row.key))[:SAMPLED_ROWS]]
+        references = [row.answers for row in shuffled(known)[:SAMPLED_ROWS]]
         texts = [text for answers in references for text in answers]
         vectors = embedder(texts)
         finalists = [texts[place] for place in ranked(vectors @ vectors.mean(0))[:FINALISTS]]

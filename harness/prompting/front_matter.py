@@ -35,6 +35,7 @@ class FrontMatter(Strict):
     uses: dict[Variable, Text] = Field(
         {}, description="Templates that run first, by the variable that each gives."
     )
+    then: Variable | None = Field(None, description="The task's function to apply to what it gives.")
     each: str | None = Field(None, description="A list: there is a prompt for each `item` of it.")
     narrow: str | None = Field(
         None, description="The variable to shorten, by retrieval, in too long a prompt."

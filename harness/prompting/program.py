@@ -1,11 +1,12 @@
 """What runs is a program: plain data that lists steps."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Literal, Self
 
 from pydantic import Field
 
-from harness.errors import InputError
+from harness.errors import InputError, some
 from harness.prompting.templates import Template, strategy_of
 from harness.schema import Strict
 from harness.tasks.base import Task
@@ -31,6 +32,13 @@ class Ask(Strict):
     """Taken off the scores of the template's items: one for all, or one for each."""
 
 
+class Call(Strict):
+    """Applies one of the task's pure functions to what the steps so far gave."""
+
+    call: str
+    gives: str
+
+
 class Apply(Strict):
     """Applies a pure function to each example's candidates."""
 
@@ -41,24 +49,27 @@ GUARD = Apply(function="guard")
 
 
 class Program(Strict):
-    steps: tuple[Ask | Apply, ...]
+    steps: tuple[Ask | Call | Apply, ...]
     guards: tuple[str, ...] | None = None
     """The names of those of the task's guards that it applies; None for all."""
     sources: dict[str, str] = Field({}, exclude=True)
-    """The text of every template, which is stored as files beside the manifest."""
+    """The text of every template and of the task's resources, stored as files beside the manifest."""
 
     @classmethod
     def of(cls, template: Template, task: Task, max_tokens: int | None = None) -> Self:
         """A template's output, after those of the templates that it uses. Faults are marked but kept."""
-        if (constraint := task.shape.constraint()) and not template.settings.constraints:
-            template = template.changed(**constraint)
-        asks: dict[str, Ask] = {}
-        for ask in _asks(template, OUTPUT, ()):
-            if asks.setdefault(ask.gives, ask) != ask:
-                raise InputError(f"{ask.template} and {asks[ask.gives].template} both give {ask.gives!r}")
-        asks[OUTPUT] = asks[OUTPUT].model_copy(update={"max_tokens": max_tokens})
-        steps = (*asks.values(), GUARD, Apply(function="first"))
-        return cls(steps=steps, guards=tuple(task.guards), sources=template.sources)
+        sources = template.sources | dict(task.resources)
+        constraints = task.shape.constraints()
+        steps: dict[str, list[Ask | Call]] = {}
+        for gives, each in _in_order(template, OUTPUT, ()):
+            if (constraint := constraints.get(gives)) and not each.settings.constraints:
+                each = each.changed(**constraint)
+                sources[each.name] = each.sources[each.name]
+            own = _steps(each, gives, task, max_tokens if gives == OUTPUT else None)
+            if steps.setdefault(gives, own) != own:
+                raise InputError(f"{each.name} and another template both give {gives!r}")
+        last = GUARD, Apply(function="first")
+        return cls(steps=(*chain(*steps.values()), *last), guards=tuple(task.guards), sources=sources)
 
     @property
     def asks(self) -> list[Ask]:
@@ -75,7 +86,7 @@ class Program(Strict):
         return self.main.tag or strategy_of(self.main.template)
 
     def starting_with(self, tag: str) -> Self:
-        """The same program, which first tries the strategy `tag`."""
+        """The same program, which first tries the strategy `tag`. Its own step for that hits the cache."""
         first = self.main.model_copy(update={"name": f"asked {tag}", "tag": tag})
         at = self.steps.index(self.main)
         return self.model_copy(update={"steps": (*self.steps[:at], first, GUARD, *self.steps[at:])})
@@ -90,10 +101,23 @@ class Program(Strict):
         return self.model_copy(update={"steps": tuple(steps)})
 
 
-def _asks(template: Template, gives: str, users: tuple[str, ...]) -> Iterator[Ask]:
+def _in_order(template: Template, gives: str, users: tuple[str, ...]) -> Iterator[tuple[str, Template]]:
+    """Each template with its variable, after those that it uses."""
     if template.name in users:
         raise InputError(f"{template.name} uses itself, by way of {users[-1]}")
     for variable, used in template.used.items():
-        yield from _asks(used, variable, (*users, template.name))
+        yield from _in_order(used, variable, (*users, template.name))
+    yield gives, template
+
+
+def _steps(template: Template, gives: str, task: Task, max_tokens: int | None) -> list[Ask | Call]:
     name = template.name.removesuffix(".jinja") if gives == OUTPUT else gives
-    yield Ask(name=name, template=template.name, gives=gives)
+    ask = Ask(name=name, template=template.name, gives=gives, max_tokens=max_tokens)
+    if not (function := template.settings.then):
+        return [ask]
+    if function not in task.functions:
+        known = some(task.functions) or "none"
+        raise InputError(f"{template.name}: {task.name} has no function {function!r}; it has {known}")
+    if gives == OUTPUT and not template.settings.scores_items:
+        raise InputError(f"{template.name}: a main template can have `then` only if it scores `each` item")
+    return [ask, Call(call=function, gives=OUTPUT if gives == OUTPUT else function)]

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from harness.engines.base import Engine
@@ -15,6 +16,7 @@ from harness.prompting.program import Ask
 from harness.prompting.shots import ShotPicker
 from harness.prompting.templates import Template
 from harness.retrieval import bm25
+from harness.spool import Spool, Spooled
 from harness.tasks.base import Task
 from harness.tasks.shapes import OUTPUT, Found
 from harness.text import sentences
@@ -55,12 +57,14 @@ class Prompter:
         self._gives, self._task, self._shape, self._engine = step.gives, task, task.shape, engine
         labels = [len(engine.codec.encode(f" {label}")) + 1 for label in self.settings.labels]
         self._room = max(labels, default=step.max_tokens or self.settings.max_tokens)
-        self.picker = ShotPicker(template, pool, task.text, embedder)
-        self.shots = dict(zip((row.key for row in examples), self.picker.pick(examples), strict=True))
+        self.picker = ShotPicker(template, pool, task, embedder)
+        self.shots = self.picker.pick(examples)
         self._shown = {key: self._solved(shot) for key, shot in self.picker.used.items()}
-        self._kept: dict[Key, list[Prompt]] = {}
-        self.first: dict[Key, Prompt] = {}
-        """Of each example's prompts, as last rendered."""
+        self._spool = Spool()
+        self._kept: dict[int, int] = {}
+        """By the `id` of an example, the place of its prompt, if no earlier step changes that."""
+        self._examples = examples  # held, so that no other object gets one of their ids
+        self._opening = lru_cache(maxsize=64)(engine.codec.opening)
         self.narrowed: set[Key] = set()
 
     def items(self, example: Example, template: Template | None = None) -> list[Any]:
@@ -69,24 +73,25 @@ class Prompter:
         if not (name := template.settings.each):
             return [None]
         items = (example.input | self._task.variables(example)).get(name)
-        if not isinstance(items, list):
+        if not isinstance(items, list | Spooled):
             raise InputError(f"{template.name} asks about each of {name!r}, which is no list in {example}")
-        return items
+        return items[:]
 
     def prompts(self, example: Example, found: Found) -> list[Prompt]:
-        if example.key in self._kept:
-            return self._kept[example.key]
+        if (place := self._kept.get(id(example))) is not None:
+            return [Prompt(*self._spool[place])]
         variables = self._variables(example, found)
-        variables["shots"] = [self._shown[shot.key] for shot in self.shots[example.key]]
-        prompts = [
+        variables["shots"] = [self._shown[shot.key] for shot in self.shots.get(example.key, ())]
+        return [
             self._fitted(example, variables | ({"item": item} if self.settings.each else {}))
             for item in self.items(example)
         ]
-        if prompts:
-            self.first[example.key] = prompts[0]
+
+    def rehearse(self, example: Example, found: Found) -> None:
+        """For one of the examples that it was made with."""
+        prompts = self.prompts(example, found)
         if not (self.settings.each or self.settings.uses):
-            self._kept[example.key] = prompts
-        return prompts
+            self._kept[id(example)] = self._spool.add(tuple(prompts[0]))
 
     def _variables(self, example: Example, found: Found) -> dict[str, Any]:
         """Scored items are shown from the best to the worst."""
@@ -97,6 +102,8 @@ class Prompter:
                 variables[name] = [items[place] for place in ranked(found[name])]
             elif name in found:
                 variables[name] = found[name]
+            if (function := used.settings.then) and function in found:
+                variables[function] = found[function]
         return variables
 
     def _solved(self, shot: Example) -> dict[str, Any]:
@@ -117,10 +124,10 @@ class Prompter:
 
     def _fitted(self, example: Example, variables: dict[str, Any]) -> Prompt:
         prompt = self._render(example, variables)
-        if self._excess(prompt) > 0 and self.settings.narrow:
-            prompt = self._narrowed(example, variables, self.settings.narrow)
+        if (excess := self._excess(prompt)) > 0 and self.settings.narrow:
+            excess = self._excess(prompt := self._narrowed(example, variables, self.settings.narrow))
             self.narrowed.add(example.key)
-        if self._excess(prompt) > 0:
+        if excess > 0:
             engine = self._engine
             raise TooLong(
                 f"{self.template.name}, example {example}: {len(prompt.tokens)} tokens of prompt and up to "
@@ -163,5 +170,5 @@ class Prompter:
 
     def _excess(self, prompt: Prompt) -> int:
         codec, length = self._engine.codec, len(prompt.tokens)
-        output = len(codec.opening(prompt.opening)) + self._room
+        output = len(self._opening(prompt.opening)) + self._room
         return (max(length, output) if codec.seq2seq else length + output) - self._engine.window

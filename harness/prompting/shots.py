@@ -4,51 +4,49 @@ Each way of choosing takes the first few of an order that does not depend on whi
 A run can therefore store only the shots that it used, and still choose them again.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice, repeat
 
 from harness.engines.embedder import Embedder
 from harness.engines.ranking import ranked
 from harness.errors import InputError, some
-from harness.example import Example, Key, Reference
-from harness.files import digest
+from harness.example import Example, Key, Reference, shuffled
 from harness.metrics.cosine import Vectors
 from harness.prompting.front_matter import Shots
 from harness.prompting.templates import Template
-from harness.text import plain, words
+from harness.tasks.base import Task
+from harness.text import plain
 
 
 class ShotPicker:
-    def __init__(
-        self, template: Template, pool: Sequence[Example], text: Callable[[Example], str], embedder: Embedder
-    ) -> None:
-        self._name, self._text, self._embedder = template.name, text, embedder
+    def __init__(self, template: Template, pool: Sequence[Example], task: Task, embedder: Embedder) -> None:
+        self._name, self._task, self._embedder = template.name, task, embedder
         self._settings = template.settings.shots or Shots(count=0)
         self._strategy = self._settings.strategy or template.strategy
         self._pool = sorted((row for row in pool if row.references), key=lambda row: row.key)
         self.used: dict[Key, Example] = {}
 
-    def pick(self, examples: Sequence[Example]) -> list[list[Example]]:
-        """Each example's shots, all from its own data set."""
+    def pick(self, examples: Sequence[Example]) -> dict[Key, list[Example]]:
+        """Each example's shots, all from its own data set. It is empty if the template takes none."""
         if not (self._settings.count or self._settings.ids):
-            return [[] for _ in examples]
+            return {}
         picked = {}
         for dataset in dict.fromkeys(example.dataset for example in examples):
             asking = [example for example in examples if example.dataset == dataset]
             pool = [row for row in self._pool if row.dataset == dataset]
             if not pool:
                 raise InputError(f"{self._name} needs shots: pass --shots a training split with references")
-            texts = {row.key: words(self._text(row)) for row in pool}
+            texts = {row.key: self._task.identity(row) for row in pool}
             count = len(self._settings.ids) or self._settings.count
             for example, order in zip(asking, self._orders(asking, pool), strict=True):
-                own = words(self._text(example))
+                own = self._task.identity(example)
                 shots = list(islice((row for row in order if texts[row.key] != own), count))
                 if len(shots) < count and not self._settings.ids:
                     raise InputError(f"{self._name} needs {count} shots, but {example} has only {len(shots)}")
                 # The nearest goes last, next to the example.
                 picked[example.key] = shots[::-1] if self._by_embedding else shots
                 self.used |= {shot.key: shot for shot in shots}
-        return [picked[example.key] for example in examples]
+        return picked
 
     def reference(self, shot: Example) -> Reference:
         """The one that the prompt shows."""
@@ -67,13 +65,13 @@ class ShotPicker:
             if unknown := [id for id in ids if id not in by_id]:
                 raise InputError(f"{self._name}: the shots {some(unknown)} are not usable training rows")
             return repeat([by_id[id] for id in ids], len(examples))
-        shuffled = self._own_first(sorted(pool, key=lambda row: digest(self._settings.seed, row.key)))
+        drawn = self._own_first(shuffled(pool, self._settings.seed))
         if not self._by_embedding:
-            return repeat(shuffled, len(examples))
+            return repeat(drawn, len(examples))
         known, targets = self._vectors(pool), self._vectors(examples)
         if self._settings.choose == "cluster":
             # Examples near one centre share its neighbours as shots, and so share a prefix.
-            centres = shuffled[: self._settings.clusters]
+            centres = drawn[: self._settings.clusters]
             self.used |= {centre.key: centre for centre in centres}
             places = self._vectors(centres)
             targets = places[[ranked(places @ target)[0] for target in targets]]
@@ -83,4 +81,4 @@ class ShotPicker:
         return sorted(rows, key=lambda row: self._own_reply(row) is None)
 
     def _vectors(self, rows: list[Example]) -> Vectors:
-        return self._embedder([plain(self._text(row)) for row in rows])
+        return self._embedder([plain(self._task.text(row)) for row in rows])

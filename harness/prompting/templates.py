@@ -1,6 +1,5 @@
 """Rendering a Jinja template into chat turns."""
 
-import json
 import secrets
 import traceback
 from collections.abc import Iterable, Mapping
@@ -15,9 +14,10 @@ from jinja2.parser import Parser
 from harness.engines.codec import Turn
 from harness.errors import InputError
 from harness.example import Example
+from harness.files import as_json
 from harness.prompting import front_matter
 from harness.prompting.sandbox import Sandbox
-from harness.text import plain
+from harness.text import language_name, plain
 
 # Unknown to the data, which therefore cannot start a turn.
 MARK = secrets.token_hex(16)
@@ -36,7 +36,7 @@ def _environment(sources: Mapping[str, str]) -> Sandbox:
         return front_matter.split(sources[name], name)[1] if name in sources else None
 
     environment = Sandbox(source_of, [TurnTags])
-    environment.filters |= {"plain": plain, "json": lambda value: json.dumps(value, ensure_ascii=False)}
+    environment.filters |= {"plain": plain, "json": as_json, "language_name": language_name}
     return environment
 
 
@@ -74,10 +74,11 @@ class Template:
         """By the variable that each gives."""
         return {variable: Template(name, self.sources) for variable, name in self.settings.uses.items()}
 
+    def applies(self, example: Example) -> bool:
+        return all(str(example.input.get(field)) == value for field, value in self.settings.when.items())
+
     def own(self, examples: Iterable[Example]) -> list[Example]:
-        """Those that it applies to."""
-        wanted = self.settings.when.items()
-        return [row for row in examples if all(str(row.input.get(field)) == value for field, value in wanted)]
+        return list(filter(self.applies, examples))
 
     def changed(self, **settings: Any) -> "Template":
         source = front_matter.rewrite(self.sources[self.name], self.name, settings)

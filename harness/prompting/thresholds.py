@@ -33,7 +33,7 @@ def calibrated(job: Job) -> dict[str, tuple[float, ...]]:
         ]
         if not known:
             continue
-        scores = [next(c.scores for c in (*s.notes, *s.candidates) if c.step == step.name) for s, _ in known]
+        scores = [next(c.scores for c in s.rows if c.step == step.name) for s, _ in known]
         golds = [gold for _, gold in known]
         if _same_items(job, step, [sheet.example for sheet, _ in known]):
             found[step.gives] = tuple(map(_best, zip(*scores, strict=True), zip(*golds, strict=True)))

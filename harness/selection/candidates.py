@@ -15,7 +15,7 @@ JOINED = "joined"
 JOINED_OF_A_STRATEGY = 2
 
 
-@dataclass
+@dataclass(slots=True)
 class Candidate:
     dataset: str
     id: str
@@ -30,7 +30,7 @@ class Candidate:
     """Of a step that scores items: each one's log-odds."""
 
 
-@dataclass
+@dataclass(slots=True)
 class Sheet:
     """The work on one example."""
 
@@ -39,6 +39,12 @@ class Sheet:
     notes: list[Candidate] = field(default_factory=list)
     """What steps gave that is no output."""
     candidates: list[Candidate] = field(default_factory=list)
+    prompts: dict[str, str] = field(default_factory=dict)
+    """By template, the first that was asked."""
+
+    @property
+    def rows(self) -> list[Candidate]:
+        return self.notes + self.candidates
 
     def blank(self, step: str, number: int = 0, problem: str | None = None) -> Candidate:
         """A candidate that is not one generated text."""

@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 
 from harness.engines.ranking import ranked
-from harness.example import Example
-from harness.files import digest
+from harness.example import Example, shuffled
 from harness.metrics.significance import p_value
 from harness.progress import note
 
@@ -18,7 +17,7 @@ DROP_BELOW = 0.1
 
 def race(arms: Mapping[str, Arm], examples: Sequence[Example], seed: int) -> dict[str, list[float]]:
     """Each arm's scores, on as many rows of one shuffled order as it lasted. The winner comes first."""
-    order = sorted(examples, key=lambda example: digest(seed, example.key))
+    order = shuffled(examples, seed)
     scores: dict[str, list[float]] = {name: [] for name in arms}
     dropped: list[str] = []
     alive, seen = list(arms), 0

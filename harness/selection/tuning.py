@@ -7,11 +7,8 @@ from statistics import fmean
 from harness.engines.base import Engine
 from harness.engines.ranking import ranked
 from harness.example import Example
-from harness.files import read_text
 from harness.progress import note
-from harness.prompting.job import Job
-from harness.prompting.library import built_in
-from harness.prompting.program import Ask, Program
+from harness.prompting.aside import ask_aside
 from harness.prompting.shots import ShotPicker
 from harness.prompting.templates import Template
 from harness.selection.guards import echoes
@@ -62,12 +59,9 @@ class Tuner:
             "seed": f"{self.seed}{attempt + 1:04}",
             "strategy": strategy,
         }
-        picker = ShotPicker(
-            template.changed(shots=draw), self.pool, self.bench.task.text, self.bench.embedder
-        )
-        return template.changed(
-            shots={"ids": [shot.id for shot in picker.pick(self.rows[:1])[0]], "strategy": strategy}
-        )
+        picker = ShotPicker(template.changed(shots=draw), self.pool, self.bench.task, self.bench.embedder)
+        [drawn] = picker.pick(self.rows[:1]).values()
+        return template.changed(shots={"ids": [shot.id for shot in drawn], "strategy": strategy})
 
     def _other_instruction(
         self, template: Template, results: list[tuple[str, float]], attempt: int
@@ -85,11 +79,7 @@ class Tuner:
             for n in places
         ]
         question = Example("tuning", str(attempt), {"current": template.settings.instruction, "rows": worst})
-        sources = {REWRITE: read_text(built_in() / REWRITE)}
-        program = Program(
-            steps=(Ask(name="rewriting", template=REWRITE, gives="instruction"),), sources=sources
-        )
-        [answer] = Job(task, program, [question], [], self.engine, self.bench.embedder).run()
+        [answer] = ask_aside(REWRITE, [question], self.engine, self.bench.embedder)
         # An instruction that copies an input has no place in a template.
         if answer.problem or not answer.output or any(echoes(answer.output, row["input"]) for row in worst):
             return None

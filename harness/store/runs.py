@@ -1,55 +1,31 @@
 """A run: a program's outputs on some examples, with all that it takes to make them again."""
 
 import json
-import re
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePath
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import polars as pl
 
 from harness.engines.base import EngineSettings, Promise
-from harness.errors import blame
+from harness.errors import InputError, blame
 from harness.example import Example, Key, Reference
-from harness.files import digest
 from harness.metrics.scores import Scores
-from harness.prompting.job import Job
 from harness.prompting.program import Program
 from harness.schema import Strict
 from harness.selection.candidates import FAILED, Candidate
+from harness.spool import Spool, Spooled
 from harness.store import folder
-from harness.store.environment import environment
 from harness.tasks import open_task
 
 ROWS, EXAMPLES, SHOTS = "rows.parquet", "examples.parquet", "shots.parquet"
 PROMPTS, SCORES = "prompts.parquet", "scores.parquet"
 BUNDLE = "bundle"
 """Where a frozen run keeps the bundle that it ran."""
-
-ROW_SCHEMA: dict[str, Any] = {
-    **dict.fromkeys(("dataset", "id", "step"), pl.String),
-    "candidate": pl.Int32,
-    "output": pl.String,
-    "tokens": pl.List(pl.Int32),
-    "problem": pl.String,
-    "chosen": pl.Boolean,
-    "scores": pl.List(pl.Float64),
-}
-EXAMPLE_SCHEMA: dict[str, Any] = {
-    **dict.fromkeys(("dataset", "id", "input"), pl.String),
-    "references": pl.List(pl.Struct({"text": pl.String, "strategy": pl.String})),
-}
-PROMPT_SCHEMA: dict[str, Any] = dict.fromkeys(("dataset", "id", "template", "prompt"), pl.String)
-
-
-class Assessment(NamedTuple):
-    scores: dict[str, Scores]
-    baselines: dict[str, dict[str, Scores]]
-    rows: pl.DataFrame
+LONGEST_LIST_IN_MEMORY = 100
 
 
 class Model(Strict):
@@ -100,6 +76,11 @@ class Run:
         return self._table(SCORES)
 
     @property
+    def keys(self) -> pl.DataFrame:
+        """Each example's data set and id, in input order."""
+        return self._table(EXAMPLES, "dataset", "id")
+
+    @property
     def prompts(self) -> pl.DataFrame:
         return self._table(PROMPTS)
 
@@ -121,17 +102,22 @@ class Run:
     @property
     def outputs(self) -> dict[Key, str]:
         """In input order. An example with no fit candidate is absent."""
-        return chosen(self.candidates)
+        return {(dataset, id): output for dataset, id, output in self._answers.drop_nulls().iter_rows()}
+
+    def each_value(self) -> Iterator[tuple[Key, Any]]:
+        """For every example, its output with any structure parsed; None unless it has the task's shape."""
+        shape = open_task(self.manifest.task, self.manifest.options).shape
+        for dataset, id, output in self._answers.iter_rows():
+            try:
+                shape.text(value := None if output is None else shape.value(output))
+            except (ValueError, InputError):
+                value = None
+            yield (dataset, id), value
 
     @property
     def values(self) -> dict[Key, Any]:
         """The outputs, with structured ones parsed. One that does not have the task's shape is absent."""
-        shape, values = open_task(self.manifest.task, self.manifest.options).shape, {}
-        for key, output in self.outputs.items():
-            with suppress(ValueError):
-                shape.text(value := shape.value(output))
-                values[key] = value
-        return values
+        return {key: value for key, value in self.each_value() if value is not None}
 
     @property
     def scores(self) -> dict[str, Scores]:
@@ -140,12 +126,17 @@ class Run:
     @property
     def problems(self) -> Counter[str]:
         """How many of the outputs fail each guard."""
-        return Counter(row.problem for row in self.candidates if row.chosen and row.problem)
+        return Counter(self._table(ROWS, "problem", "chosen").filter("chosen")["problem"].drop_nulls())
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether the model gave no answer to some row."""
+        return FAILED in self._table(ROWS, "problem")["problem"]
 
     @property
     def unanswered(self) -> list[Example]:
-        outputs = self.values
-        return [example for example in self.examples if example.key not in outputs]
+        keys = {key for key, value in self.each_value() if value is None}
+        return [example for example in self._examples(EXAMPLES) if example.key in keys] if keys else []
 
     @property
     def candidates(self) -> list[Candidate]:
@@ -153,28 +144,42 @@ class Run:
 
     @cached_property
     def examples(self) -> list[Example]:
-        return self._examples(EXAMPLES)
+        return list(self._examples(EXAMPLES))
 
     @property
     def shots(self) -> list[Example]:
-        return self._examples(SHOTS)
+        return list(self._examples(SHOTS))
 
     @property
     def program(self) -> Program:
         return self.manifest.program.model_copy(update={"sources": folder.read_templates(self.path)})
 
-    def _table(self, name: str) -> pl.DataFrame:
+    @cached_property
+    def _answers(self) -> pl.DataFrame:
+        outputs = self._table(ROWS, "dataset", "id", "output", "chosen").filter("chosen").drop("chosen")
+        return self.keys.join(outputs, on=["dataset", "id"], how="left", maintain_order="left")
+
+    def _table(self, name: str, *columns: str) -> pl.DataFrame:
         with blame(f"cannot read {self.path / name}"):
-            return pl.read_parquet(self.path / name, glob=False)
+            return pl.read_parquet(self.path / name, columns=list(columns) or None, glob=False)
 
-    def _examples(self, name: str) -> list[Example]:
-        return [
-            Example(dataset, id, json.loads(fields), tuple(Reference(**each) for each in references))
-            for dataset, id, fields, references in self._table(name).iter_rows()
-        ]
+    def _examples(self, name: str) -> Iterator[Example]:
+        spool = Spool()
+        with blame(f"cannot read {self.path / name}"):
+            for batch in pl.scan_parquet(self.path / name, glob=False).collect_batches(chunk_size=256):
+                for dataset, id, text, references in batch.iter_rows():
+                    fields = {
+                        field: Spooled(spool, value) if _is_long(value) else value
+                        for field, value in json.loads(text).items()
+                    }
+                    yield Example(dataset, id, fields, tuple(Reference(**each) for each in references))
 
 
-def chosen(candidates: Sequence[Candidate]) -> dict[Key, str]:
+def _is_long(value: object) -> bool:
+    return isinstance(value, list) and len(value) > LONGEST_LIST_IN_MEMORY
+
+
+def chosen(candidates: Iterable[Candidate]) -> dict[Key, str]:
     return {(row.dataset, row.id): row.output for row in candidates if row.chosen}
 
 
@@ -182,72 +187,7 @@ def find_run(runs: Path, recipe: str) -> Run | None:
     """The run that was already made for this very request, unless a row of it failed."""
     for path in sorted(runs.glob(f"*-{recipe[:6]}*")):
         made = folder.intact_manifest(path, "run")
-        if made and made["recipe"] == recipe and FAILED not in (run := Run.open(path)).rows["problem"]:
+        if made and made["recipe"] == recipe and not (run := Run.open(path)).has_failed:
             path.touch()
             return run
     return None
-
-
-def save_run(
-    runs: Path,
-    name: str,
-    job: Job,
-    candidates: list[Candidate],
-    assessment: Assessment,
-    is_bundle: bool,
-    recipe: str,
-) -> Run:
-    """The folder is named after its content, so running the same thing again adds nothing."""
-    engine = job.engine
-    resolved = {"engine": engine.name, "precision": engine.precision}
-    manifest = RunManifest(
-        name=name,
-        task=job.task.name,
-        options=job.task.stored_options(),
-        program=job.program,
-        model=Model(name=engine.checkpoint.name, files=engine.checkpoint.files, is_bundle=is_bundle),
-        settings=EngineSettings(
-            **engine.settings.model_dump(include=set(EngineSettings.model_fields)) | resolved
-        ),
-        promise=engine.promise,
-        environment=environment(),
-        scores=assessment.scores,
-        baselines=assessment.baselines,
-        recipe=recipe,
-    )
-    tables = {
-        ROWS: ([vars(candidate) for candidate in candidates], ROW_SCHEMA),
-        EXAMPLES: ([_record(example) for example in job.examples], EXAMPLE_SCHEMA),
-        SHOTS: ([_record(shot) for shot in job.shots], EXAMPLE_SCHEMA),
-        PROMPTS: (
-            [
-                {"dataset": dataset, "id": id, "template": template, "prompt": str(prompt)}
-                for template, prompter in job.prompters.items()
-                for (dataset, id), prompt in prompter.first.items()
-            ],
-            PROMPT_SCHEMA,
-        ),
-    }
-    content = digest(
-        manifest.model_dump(mode="json"), job.program.sources, [rows for rows, _ in tables.values()]
-    )
-    path = runs / "-".join([*re.findall(r"\w+", name), (recipe[:6] + content)[:12]])
-    if not path.exists():
-        with folder.sealing(path) as draft:
-            folder.write_manifest(draft, manifest)
-            folder.write_files(draft / folder.TEMPLATES, job.program.sources)
-            for file, (rows, schema) in tables.items():
-                pl.DataFrame(rows, schema).write_parquet(draft / file)
-            assessment.rows.write_parquet(draft / SCORES)
-    folder.check_intact(path)
-    path.touch()  # a template's name stands for its latest run
-    return Run.open(path)
-
-
-def _record(example: Example) -> dict[str, Any]:
-    return {
-        "dataset": example.dataset,
-        "id": example.id,
-        "input": json.dumps(example.input, ensure_ascii=False),
-        "references": [reference._asdict() for reference in example.references],
-    }

@@ -12,6 +12,7 @@ from harness.store import folder
 from harness.store.bundles import Bundle
 from harness.store.runs import Run
 from harness.tasks import open_task
+from harness.tasks.base import Task
 from harness.tasks.predictions import read_rows
 
 
@@ -38,13 +39,13 @@ class SubmissionManifest(folder.Manifest):
 
 def official_files(run: Run, number: int) -> dict[str, tuple[str, dict[str, str]]]:
     """By file name: its content, and the outputs that it holds by id."""
-    task, outputs, values = open_task(run.manifest.task, run.manifest.options), run.outputs, run.values
+    task, values = open_task(run.manifest.task, run.manifest.options), run.values
     files: dict[str, tuple[str, dict[str, str]]] = {}
     for dataset in dict.fromkeys(dataset for dataset, _ in values):
         answered = [
             (row, values[row.key]) for row in run.examples if row.dataset == dataset and row.key in values
         ]
-        own = {row.id: outputs[row.key] for row, _ in answered}
+        own = {row.id: task.shape.text(value) for row, value in answered}
         files |= {name: (text, own) for name, text in task.submission(answered, number).items()}
     return files
 
@@ -61,14 +62,14 @@ def write_submission(draft: Path, recipe: str, teams_runs: Sequence[tuple[Bundle
             task = open_task(run.manifest.task, run.manifest.options)
             for name, (text, outputs) in official_files(run, number).items():
                 folder.write_files(draft, {name: text})
-                text_of = task.shape.text
-                read = [(id, text_of(value)) for _, id, value in read_rows(task, draft / name) if value != []]
-                values = ((id, task.shape.value(output)) for id, output in outputs.items())
-                if read != [
-                    (id, text_of(value)) for id, value in values if value != []
-                ]:  # [] may have no line
+                if _read_back(task, draft / name) != [row for row in outputs.items() if row[1] != "[]"]:
                     raise CheckFailed(f"no submission was written: {name} does not read back as its rows")
             entries.append(Entry(number=number, variant=task.label))
             folder.copy(run.path, draft / entries[-1].run)
         folder.copy(bundle.path, draft / entries[-1].bundle)
     folder.write_manifest(draft, SubmissionManifest(recipe=recipe, entries=entries))
+
+
+def _read_back(task: Task, path: Path) -> list[tuple[str, str]]:
+    """Without empty lists, for which a format may have no line."""
+    return [(id, task.shape.text(value)) for _, id, value in read_rows(task, path) if value != []]

@@ -6,10 +6,12 @@ from importlib import metadata
 from harness.errors import InputError, blame
 from harness.tasks import corgi
 from harness.tasks.base import Task
+from harness.tasks.clarify import Clarify
 from harness.tasks.contrahate import ContraHate
 from harness.tasks.hotpotqa import HotpotQa
 from harness.tasks.msmarco.answering import Answering
 from harness.tasks.msmarco.ranking import Reranking
+from harness.tasks.risawoz import Risawoz
 from harness.tasks.squad import Squad
 from harness.tasks.table import Table
 
@@ -24,6 +26,8 @@ _OWN = (
     corgi.Detection,
     corgi.Classification,
     corgi.Rewriting,
+    Risawoz,
+    Clarify,
 )
 TASKS: dict[str, type[Task]] = {task.name: task for task in _OWN}
 

@@ -3,23 +3,25 @@
 import codecs
 import re
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator
 
 from harness.downloads import Source
 from harness.engines.embedder import Embedder
 from harness.errors import InputError
-from harness.example import Example, Reference
+from harness.example import Example, Key, Reference
 from harness.files import json_lines
 from harness.metrics.base import Metric
 from harness.metrics.baselines import Baseline
 from harness.prompting.library import built_in
 from harness.schema import Strict
 from harness.selection.guards import Guard
-from harness.tasks.shapes import Shape
+from harness.tasks.shapes import Found, Shape, Translate
+from harness.text import words
 
 Role = Literal["train", "dev", "test"]
 ROLES: dict[Role, str] = {
@@ -31,11 +33,33 @@ Answered = Sequence[tuple[Example, Any]]
 """Examples with their outputs, each as its shape's `value`."""
 
 
+class Tools(NamedTuple):
+    files: Mapping[str, str]
+    """The program's, among which are the task's `resources`."""
+    embedder: Embedder
+
+
+Function = Callable[[Example, Found, Tools], Any]
+
+
+class Review(NamedTuple):
+    """Of translated examples, against their sources."""
+
+    examples: list[Example]
+    """As corrected."""
+    findings: list[tuple[str, str, bool]]
+    """An example's id, what is wrong with it, and whether that was corrected."""
+    files: dict[str, str]
+    """What else the new language needs, by name."""
+
+
 class Task(Strict):
     """A subclass's fields are its options, on the command line and in retort.toml."""
 
     name: ClassVar[str]
     text_field: ClassVar[str] = "text"
+    verbatim: ClassVar[Sequence[str]] = ()
+    """The input fields that a translation leaves as they are."""
     guards: ClassVar[Mapping[str, Guard]] = {}
     """A stored program names its guards, so one that is to judge otherwise needs a new name."""
     teachers: ClassVar[Sequence[str]]
@@ -72,6 +96,20 @@ class Task(Strict):
     def shape(self) -> Shape:
         return Shape()
 
+    @property
+    def functions(self) -> Mapping[str, Function]:
+        """Pure functions that a template can name under `then`. Each gives a JSON object, or item scores."""
+        return {}
+
+    def beside(self, data: Path) -> Self:
+        """The same task, with those options set that default to files beside the data."""
+        return self
+
+    @property
+    def resources(self) -> Mapping[str, str]:
+        """Files that its functions read. A program stores them with its templates."""
+        return {}
+
     def variants(self) -> list[Self]:
         """The settings that a submission covers. They hold the same examples; the last shows the most."""
         return [self]
@@ -82,8 +120,28 @@ class Task(Strict):
         return self.name
 
     def text(self, example: Example) -> str:
-        """What examples are compared by, to find nearest shots and leaks."""
+        """What examples are compared by, to find nearest shots."""
         return str(example.input[self.text_field])
+
+    def identity(self, example: Example) -> str:
+        """What a row shares with all those that it must not be a shot or a training row for."""
+        return " ".join(words(text := self.text(example))) or text
+
+    def previous(self, example: Example) -> Key | None:
+        """The example whose output this one needs. The two have one `identity`, and are read together."""
+        return None
+
+    def following(self, example: Example, output: str) -> Example:
+        """The example, given the output of its `previous` one."""
+        return example
+
+    def chatting(self) -> Self:
+        """The same task, set to answer a person."""
+        raise InputError(f"{self.name} is no dialogue task, so there is nothing to chat with")
+
+    def chat_turn(self, said: str, output: str | None) -> Example:
+        """The example for a person's line, after the last output. That has a `response` for them."""
+        raise NotImplementedError
 
     def variables(self, example: Example) -> dict[str, Any]:
         """What templates see beside the example's input."""
@@ -108,6 +166,32 @@ class Task(Strict):
 
     @abstractmethod
     def read(self, split: Path) -> list[Example]: ...
+
+    def translated(self, example: Example, language: str, translate: Translate) -> Example:
+        def each(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: part if key == "id" else each(part) for key, part in value.items()}
+            if isinstance(value, str):
+                return translate(value)
+            return list(map(each, value)) if isinstance(value, Sequence) else value
+
+        fields = {
+            name: value if name in self.verbatim else each(value) for name, value in example.input.items()
+        }
+        new = replace(example, input=fields)
+        references = (
+            reference._replace(text=self.shape.translated(reference.text, new, translate))
+            for reference in example.references
+        )
+        return replace(new, references=tuple(references))
+
+    def adopted(self, example: Example, role: Role | None) -> Example | None:
+        """A translated example as these options show it; None if they leave it out."""
+        return example
+
+    def review(self, pairs: Sequence[tuple[Example, Example]]) -> Review:
+        """Check each translation against its source, which comes first."""
+        return Review([translation for _, translation in pairs], [], {})
 
     def written(self, example: Example) -> Sequence[Reference]:
         """Outputs for a training row that come with the task, learned in place of its references."""

@@ -12,14 +12,14 @@ from harness.downloads import Download, Source
 from harness.engines.embedder import Embedder
 from harness.engines.ranking import ranked
 from harness.example import Example, Reference
-from harness.files import opening, read_json, read_records
+from harness.files import as_json, opening, read_json, read_records
 from harness.metrics.base import Metric, best_of, f_score
 from harness.metrics.baselines import Baseline, rule
 from harness.metrics.overlap import precision_recall
 from harness.retrieval import bm25
 from harness.schema import Id, Record
 from harness.tasks.base import Answered, Task
-from harness.tasks.shapes import OUTPUT, Found, Shape, Structured, as_json, scores, verdicts
+from harness.tasks.shapes import OUTPUT, Found, Shape, Structured, Translate, scores, verdicts
 from harness.tasks.squad import answer_tokens
 
 SUPPORT = "support"
@@ -68,6 +68,11 @@ class SupportedAnswer(Structured):
     def text(self, value: Any) -> str:
         return as_json(Output.parse(value, "the output").model_dump())
 
+    def translated(self, output: str, example: Example, translate: Translate) -> str:
+        answer, facts = self.value(output).values()
+        answer = answer if answer in ("yes", "no") else translate(answer)
+        return as_json({"answer": answer, "sp": [[translate(title), index] for title, index in facts]})
+
 
 def _sentences(example: Example) -> list[dict[str, Any]]:
     """Empty ones are passed over, but keep their index."""
@@ -115,6 +120,7 @@ def _score(agreement: Callable[[Any, Any], Agreement], measure: str, output: str
 class HotpotQa(Task):
     name = "hotpotqa"
     text_field = "question"
+    verbatim = ("type", "level")
     teachers = ("direct",)
     learning_rate = 2e-4
     source = Source(

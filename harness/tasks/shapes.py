@@ -2,21 +2,19 @@
 
 import json
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from harness.engines.ranking import ranked
 from harness.errors import InputError, some
 from harness.example import Example
+from harness.files import as_json
 
 OUTPUT = "output"
 """The variable that a program's main template gives."""
 Found = Mapping[str, Any]
 """By variable, what a step gave: text, or for each of its items a text or a score, which is yes above 0."""
-
-
-def as_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+Translate = Callable[[str], str]
 
 
 def verdicts(items: Sequence[Any], wanted: Sequence[Any]) -> list[float]:
@@ -33,6 +31,10 @@ class Shape:
     def constraint(self) -> dict[str, Any]:
         """Front matter for a main template that has no constraint of its own."""
         return {}
+
+    def constraints(self) -> dict[str, dict[str, Any]]:
+        """The same for the template of each variable."""
+        return {OUTPUT: self.constraint()}
 
     def variables(self, example: Example) -> dict[str, Any]:
         """What templates need in order to ask for this shape."""
@@ -56,13 +58,17 @@ class Shape:
             raise ValueError(f"expected text, found {as_json(value)[:40]}")
         return value if isinstance(value, str) else as_json(value)
 
+    def translated(self, output: str, example: Example, translate: Translate) -> str:
+        """A reference, for an example that is already translated."""
+        return translate(output)
+
 
 class Structured(Shape):
     def value(self, output: str) -> Any:
         return json.loads(output)
 
-    def text(self, value: Any) -> str:
-        return as_json(value)
+    def translated(self, output: str, example: Example, translate: Translate) -> str:
+        return output
 
 
 class Label(Shape):
@@ -77,9 +83,6 @@ class Label(Shape):
     def constraint(self) -> dict[str, Any]:
         return {"labels": self.labels}
 
-    def variables(self, example: Example) -> dict[str, Any]:
-        return {"labels": self.labels}
-
     def assemble(self, example: Example, found: Found) -> str:
         said = str(found[OUTPUT])
         return self._spellings.get(_spelling(said), said)
@@ -88,6 +91,9 @@ class Label(Shape):
         if (label := self._spellings.get(_spelling(super().text(value)))) is None:
             raise ValueError(f"{value!r} is not among the labels {some(self.labels)}")
         return label
+
+    def translated(self, output: str, example: Example, translate: Translate) -> str:
+        return output
 
 
 class Labels(Structured):

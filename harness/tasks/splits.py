@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
-from harness.errors import InputError, some
+from harness.errors import InputError, blame, some
 from harness.example import Example, Key
 from harness.limits import check_fields
 from harness.progress import note
+from harness.tasks import translations
 from harness.tasks.base import ROLES, Role, Task
-from harness.text import words
 
 HELD_OUT: tuple[Role, ...] = ("dev", "test")
 
@@ -27,6 +28,11 @@ class Splits:
         return self._required(
             self._found[self.data] if self._is_one(self.data) else self._with_role(role), role
         )
+
+    def listed(self) -> list[Example]:
+        """All of `data` if it can be read whole, although the task divides it; or else its dev rows."""
+        is_divided = self._found[self.data] != [self.data] and self.task.is_split(self.data)
+        return self._required([self.data], "dev") if is_divided else self.examples("dev")
 
     def has(self, role: Role) -> bool:
         return bool(self._with_role(role))
@@ -53,22 +59,20 @@ class Splits:
         if not (rows := self._read(paths, everything)):
             return []
         apart = {path for root in self._found for role in HELD_OUT for path in self._with_role(role, root)}
-        own = {(row.key, self._text(row)) for row in rows}
+        identity = self.task.identity
+        own = {row.key: identity(row) for row in rows}
+        others = [self._rows(path) for path in apart]
         # Training rows may be answered too; choosing shots keeps each from being its own.
-        seen = {self._text(row) for path in apart for row in self._rows(path)}
-        seen |= {self._text(row) for row in answered if (row.key, self._text(row)) not in own}
-        leaked = {row.key: str(row) for row in rows if self._text(row) in seen}
+        others.append([row for row in answered if row.key not in own or own[row.key] != identity(row)])
+        seen = set(own.values()).intersection(map(identity, chain(*others)))
+        leaked = {row.key: str(row) for row in rows if own[row.key] in seen}
         if leaked and not quiet:
             names = some(leaked.values())
             note(f"training rows left out, as their text is also in dev or test: {len(leaked)} ({names})")
         return [row for row in rows if row.key not in leaked]
 
-    def _text(self, example: Example) -> tuple[str, ...]:
-        text = self.task.text(example)
-        return tuple(words(text) or [text])
-
     def _find(self, path: Path) -> list[Path]:
-        if found := self.task.splits_in(path):
+        if not translations.is_translation(path) and (found := self.task.splits_in(path)):
             return found
         if not path.exists():
             raise InputError(f"{path} does not exist")
@@ -82,8 +86,10 @@ class Splits:
 
     def _among(self, paths: Iterable[Path]) -> list[Path]:
         """Not the twins and locks that macOS and office programs leave."""
-        visible = (path for path in paths if not path.name.startswith((".", "~$")))
-        return self.task.wanted(sorted(split for path in visible for split in self.task.splits_in(path)))
+        visible = sorted(path for path in paths if not path.name.startswith((".", "~$")))
+        translated = list(filter(translations.is_translation, visible))
+        native = (split for path in visible if path not in translated for split in self.task.splits_in(path))
+        return self.task.wanted(sorted(native)) + translated
 
     def _is_one(self, root: Path) -> bool:
         return len({self.task.role(path) for path in self._found[root]}) == 1
@@ -93,7 +99,7 @@ class Splits:
         found = self._found[root]
         if found == [root] and self.task.role(root) != role and root.exists():
             beside = (path for path in root.absolute().parent.iterdir() if self.task.role(path) == role)
-            found = self._among(path for path in beside if root.is_dir() or _kind(path) == _kind(root))
+            found = self._among(path for path in beside if root.is_dir() or _are_alike(path, root))
         return [path for path in found if self.task.role(path) == role]
 
     def _required(self, paths: list[Path], role: Role) -> list[Example]:
@@ -104,7 +110,13 @@ class Splits:
         return rows
 
     def _checked(self, path: Path) -> list[Example]:
-        rows, keys = self.task.read(path), set()
+        if translations.is_translation(path):
+            adopted = (self.task.adopted(row, self.task.role(path)) for row in translations.read(path))
+            with blame(f"{path} holds no examples of {self.task.name}; they lack a field"):
+                rows = [row for row in adopted if row and self.task.text(row) is not None]
+        else:
+            rows = self.task.read(path)
+        keys = set()
         for row in rows:
             if row.key in keys:
                 raise InputError(f"{path} has more than one row with the id {row.id}")
@@ -114,17 +126,16 @@ class Splits:
             keys.add(row.key)
         return rows
 
-    def _read(self, paths: Iterable[Path], everything: bool = False) -> list[Example]:
-        rows = []
+    def _read(self, paths: list[Path], everything: bool = False) -> list[Example]:
         source: dict[Key, Path] = {}
-        for path in paths:
+        for path in paths if len(paths) > 1 else ():
             for row in self._rows(path):
                 if source.setdefault(row.key, path) != path:
                     raise InputError(f"{row} is in both {source[row.key]} and {path}: name one of them")
-                rows.append(row)
-        return [row for row in rows if row.evaluated or everything]
+        return [row for path in paths for row in self._rows(path) if row.evaluated or everything]
 
 
-def _kind(file: Path) -> str:
+def _are_alike(*files: Path) -> bool:
     """A split's neighbours count only if they are files of its kind. In `top.dev`, the suffix is a role."""
-    return suffix if (suffix := file.suffix.lower()).lstrip(".") not in ROLES else ""
+    kinds = {"" if (suffix := file.suffix.lower()).lstrip(".") in ROLES else suffix for file in files}
+    return len(kinds) == 1 or any(map(translations.is_translation, files))

@@ -12,14 +12,14 @@ from harness.engines.embedder import Embedder
 from harness.engines.ranking import ranked
 from harness.errors import InputError
 from harness.example import Example, Reference
-from harness.files import opening, read_json
+from harness.files import as_json, opening, read_json
 from harness.metrics.base import Metric, f_score
 from harness.metrics.baselines import Baseline, rule
 from harness.metrics.overlap import exact_match, precision_recall, token_f1
 from harness.retrieval import best_match
 from harness.schema import Id, Record
 from harness.tasks.base import Answered, Task
-from harness.tasks.shapes import OUTPUT, Found, Shape, as_json
+from harness.tasks.shapes import OUTPUT, Found, Shape, Translate
 from harness.text import TERM, sentences, terms
 
 ABSTENTION = "unanswerable"
@@ -62,6 +62,10 @@ class Span(Shape):
     def parts(self, example: Example, output: str) -> Found:
         return {OUTPUT: output or ABSTENTION}
 
+    def translated(self, output: str, example: Example, translate: Translate) -> str:
+        """Where no span matches, it stays an answer rather than become an abstention."""
+        return nearest_span(said := translate(output), example.input["context"]) or said
+
 
 def answer_tokens(text: str) -> list[str]:
     """The official normalisation: lower case, without ASCII punctuation or English articles."""
@@ -98,6 +102,7 @@ def _new_words(example: Example) -> str:
 class Squad(Task):
     name = "squad"
     text_field = "question"
+    verbatim = ("title",)
     teachers = ("direct",)
     learning_rate = 2e-4
     source = Source(

@@ -53,4 +53,5 @@ def fetch(task: str, out: StrPath = "data", *, mirror: str | None = None) -> lis
 def data(path: StrPath | None = None, **options: Any) -> list[Example]:
     """The examples that the task evaluates, as its templates see them."""
     context = Context({"data": path, **options})
-    return context.examples()[: context.settings.limit]
+    examples = context.examples() if context.settings.split else context.splits().listed()
+    return examples[: context.settings.limit]

@@ -11,8 +11,8 @@ import polars as pl
 
 from harness.engines.checkpoint import resolve
 from harness.errors import InputError, some
-from harness.example import Example
-from harness.files import digest, first_record, json_lines, write_text
+from harness.example import Example, rows_digest
+from harness.files import as_json, digest, first_record, replacing
 from harness.metrics.scores import Scores, score_table
 from harness.prompting.job import Job
 from harness.prompting.program import Program
@@ -60,9 +60,9 @@ def render(template: StrPath, *, example: str | None = None, **options: Any) -> 
     for job in (context.job(each, own[:1]) for each in templates if (own := each.own(examples))):
         [row], engine = job.examples, job.engine
         for name, prompter in job.prompters.items():
-            if prompt := prompter.first.get(row.key):
+            for prompt in prompter.prompts(row, job.blanks(row))[:1]:
                 tokens = len(prompt.tokens) + len(engine.codec.encode(prompt.opening))
-                shots = [shot.id for shot in prompter.shots[row.key]]
+                shots = [shot.id for shot in prompter.shots.get(row.key, ())]
                 renderings.append(Rendering(name, str(row), str(prompt), tokens, engine.window, shots))
     return renderings
 
@@ -102,8 +102,10 @@ def run_templates(context: Context, templates: Sequence[Template], out: StrPath 
     work: list[tuple[str, Run | Job]] = []
     for template in templates:
         if own := template.own(examples):
-            dev = context.dev(Program.of(template, context.task))
-            recipe = digest(common, template.name, template.sources, [vars(row) for row in (*own, *dev)])
+            program = Program.of(template, context.task)
+            recipe = digest(
+                common, template.name, program.sources, rows_digest([*own, *context.dev(program)])
+            )
             made = find_run(settings.runs, recipe) if settings.cache and settings.engine != "server" else None
             work.append((recipe, made or context.job(template, own)))
     runs = Runs(
@@ -124,7 +126,7 @@ def _recipe(context: Context) -> str:
         resolve(context.settings.model, context.cache, context.settings.engine != "server"),
     )
     return digest(
-        [context.task.name, context.task.stored_options(), [vars(row) for row in context.pool]],
+        [context.task.name, context.task.stored_options(), rows_digest(context.pool)],
         [metric.signature for metric in context.bench.metrics.values()],
         [checkpoint.name, checkpoint.files, versions(), platform.node()],
         settings.model_dump(
@@ -151,12 +153,13 @@ def check_outputs(out: StrPath | None) -> None:
 
 def write_outputs(runs: Sequence[Run], path: Path) -> None:
     """Rows name their data set and template only where ids alone would not tell them apart."""
-    rows = [
-        {"id": example.id, "output": outputs.get(example.key), "dataset": example.dataset, "template": name}
-        for name, outputs, examples in ((r.manifest.program.main.name, r.values, r.examples) for r in runs)
-        for example in examples
-    ]
+    keys = pl.concat(run.keys for run in runs)
     fields = ["id", "output"]
-    fields += ["dataset"] * (len({row["dataset"] for row in rows}) > 1)
-    fields += ["template"] * (len({(row["dataset"], row["id"]) for row in rows}) < len(rows))
-    write_text(path, json_lines({field: row[field] for field in fields} for row in rows))
+    fields += ["dataset"] * (keys["dataset"].n_unique() > 1)
+    fields += ["template"] * (len(runs) > 1 and keys.n_unique() < keys.height)
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        for run in runs:
+            name = run.manifest.program.main.name
+            for (dataset, id), output in run.each_value():
+                row = {"id": id, "output": output, "dataset": dataset, "template": name}
+                file.write(as_json({field: row[field] for field in fields}) + "\n")

@@ -13,8 +13,8 @@ import polars as pl
 
 from harness.engines.base import Engine
 from harness.errors import InputError
-from harness.example import Example
-from harness.files import digest, write_text
+from harness.example import Example, shuffled
+from harness.files import write_text
 from harness.metrics.significance import paired, with_verdicts
 from harness.prompting.front_matter import Shots
 from harness.prompting.library import SUFFIX
@@ -97,7 +97,7 @@ def tune(
             for row in context.pool
             if row.references and row.dataset == unseen[0].dataset and row.key not in held
         ]
-        pool = sorted(original.own(pool), key=lambda row: digest("tune", settings.seed, row.key))
+        pool = shuffled(original.own(pool), "tune", settings.seed)
         fixed = original.settings.shots.ids if original.settings.shots else ()
         search = [row for row in pool if row.id not in fixed][: min(rows, len(pool) // 2)]
         if not search:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from harness.engines.base import Decoding
 from harness.errors import InputError
-from harness.example import Example
+from harness.example import Example, rows_digest
 from harness.files import digest
 from harness.progress import note, stage
 from harness.prompting.job import Job
@@ -81,7 +81,8 @@ def export(
     examples = context.examples() if context.settings.data else student.manifest.probes
     [job] = _jobs(context, student, [(context.task, examples[: context.settings.limit])])
     first = job.program.asks[0].model_copy(update={"samples": 1})
-    requests = job.requests(first, list(job.prompters[first.template].first.values()))
+    prompter = job.prompters[first.template]
+    requests = job.requests(first, [each for row in job.examples for each in prompter.prompts(row, {})[:1]])
     requests = [request._replace(continuations=()) for request in requests]
     decoding, decode = Decoding(job.decoding(first).max_tokens), job.engine.codec.decode
     with folder.sealing(out, context.settings.force) as draft:
@@ -129,19 +130,16 @@ def _distill(context: Context, upcoming: Views = ()) -> Bundle:
 
 
 def _jobs(context: Context, bundle: Bundle, views: Views) -> list[Job]:
-    strategy, engine = context.settings.strategy, bundle.engine(context.settings, context.cache)
-    program = bundle.program.starting_with(strategy) if strategy else bundle.program
-    return [
-        Job(variant, program, examples, [], engine, context.bench.embedder) for variant, examples in views
-    ]
+    program, engine = context.program_of(bundle), bundle.engine(context.settings, context.cache)
+    return [Job(variant, program, rows, [], engine, context.bench.embedder) for variant, rows in views]
 
 
 def _submit(context: Context, bundles: Sequence[Bundle], views: Views) -> Submission:
     out, task = context.submission_path, context.task
     if len(bundles) > task.most_runs:
         raise InputError(f"{task.name} takes at most {task.most_runs} runs, not {len(bundles)}")
-    data = [[vars(example) for example in examples] for _, examples in views]
-    recipe = digest([bundle.digest for bundle in bundles], context.settings.strategy, data)
+    data = [rows_digest(examples) for _, examples in views]
+    recipe = digest([bundle.digest for bundle in bundles], context.settings.strategy, data, task.resources)
     if (made := folder.intact_manifest(out, "submission")) and made["recipe"] == recipe:
         note(f"{out} is already made from these bundles and this data")
         return Submission(out)

@@ -2,35 +2,22 @@
 
 import functools
 import inspect
-import io
-import sys
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 from pydantic.fields import FieldInfo
 
-from harness import __version__
 from harness.errors import CheckFailed, InputError
 from harness.progress import note
 from harness.tasks import TASKS
+from retort.cli import SUMMARIES, new_app
 from retort.settings import Settings
 
 TASK_FIELDS = {name: field for task in TASKS.values() for name, field in task.model_fields.items()}
 Command = Callable[..., None]
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
-)
-
-
-@app.callback(invoke_without_command=True)
-def main(version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
-    """Prompt a local LLM with few-shot templates, and distil it into a small, reproducible model."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
-    if version:
-        print(__version__)
+app = new_app()
 
 
 def command(*settings: str) -> Callable[[Command], None]:
@@ -52,7 +39,7 @@ def command(*settings: str) -> Callable[[Command], None]:
         parameters = [*own, *(_parameter(name, fields[name]) for name in settings)]
         guarded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         guarded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        app.command()(guarded)
+        app.command(help=SUMMARIES[function.__name__])(guarded)
 
     return register
 

@@ -1,12 +1,14 @@
 """Results, on standard output."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import polars as pl
 
 import retort
 from harness.errors import CheckFailed, some
+from harness.files import as_json
 from harness.progress import note
 from harness.store.results import systems
 
@@ -20,6 +22,30 @@ def table(frame: pl.DataFrame) -> None:
     aligns = [">" if kind.is_numeric() else "<" for kind in frame.dtypes]
     for row in cells:
         print("  ".join(f"{cell:{a}{w}}" for cell, a, w in zip(row, aligns, widths, strict=True)).rstrip())
+
+
+def examples(rows: Sequence[retort.Example], shape: retort.Shape) -> None:
+    for row in rows:
+        print(as_json({"id": row.id, "input": row.input, "references": list(map(shape.value, row.answers))}))
+
+
+def translation(result: retort.Translation) -> None:
+    for id, finding, corrected in result.findings.iter_rows():
+        print(f"{id}: {finding}{' (corrected)' * corrected}")
+    corrected, left = (result.findings.filter(corrected=each).height for each in (True, False))
+    print(f"{len(result.examples)} rows; {corrected} findings are corrected, and {left} are left.")
+    if result.path:
+        print(f"Wrote {result.path}")
+    elif corrected + left:
+        raise CheckFailed("the translation has faults; --out writes it with the corrections")
+
+
+def conversation(turns: Iterable[Mapping[str, Any]]) -> None:
+    """What the agent understood and did goes to standard error."""
+    note("Type a line, and Enter. Ctrl-D ends it.")
+    for turn in turns:
+        note(as_json({field: value for field, value in turn.items() if field != "response"}))
+        print(turn["response"], flush=True)
 
 
 def leaderboard(board: pl.DataFrame) -> None:

@@ -1,5 +1,6 @@
 """ContraHate: argued replies to hateful tweets, in English and Spanish."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -14,9 +15,11 @@ from harness.metrics.baselines import Baseline, best_constant, nearest_answer, r
 from harness.metrics.bleu import bleu, bleu_max
 from harness.metrics.cosine import best_cosine
 from harness.metrics.word_vectors import word_vectors
-from harness.tasks.base import Answered, Task
+from harness.tasks.base import Answered, Role, Task
 from harness.tasks.contrahate import replies, tweets, written
 from harness.tasks.contrahate.guards import GUARDS, language_of
+from harness.tasks.shapes import Translate
+from harness.text import plain
 
 LANGUAGE_NAMES = {"en": "ingles", "es": "castellano"}
 SUMS = {
@@ -33,7 +36,7 @@ SOURCE = Source(
             "https://github.com/DamiFur/brat-annotations-argumentation-schemes/archive/"
             "7570bd441e6a89a75e33a001f74d0a8110f5eab4.tar.gz",
             "contrahate",
-            "datasets_ContraHate/*/*/hate_tweet_*",
+            ["datasets_ContraHate/*/*/hate_tweet_*"],
             SUMS,
         )
     ],
@@ -42,6 +45,7 @@ SOURCE = Source(
 
 class ContraHate(Task):
     name = "contrahate"
+    verbatim = ("language", *tweets.TYPES)
     guards = GUARDS
     teachers = ("evidence",)
     open_ended = True
@@ -87,6 +91,18 @@ class ContraHate(Task):
             )
             for tweet in tweets.read_folder(split, self.encoding)
         ]
+
+    def translated(self, example: Example, language: str, translate: Translate) -> Example:
+        if language not in LANGUAGE_NAMES:
+            raise InputError(f"{self.name} has only the languages {' and '.join(LANGUAGE_NAMES)}")
+        new = super().translated(example, language, lambda text: translate(plain(text)))
+        return replace(new, dataset=language, input=new.input | {"language": language})
+
+    def adopted(self, example: Example, role: Role | None) -> Example | None:
+        if self.language not in (None, example.dataset):
+            return None
+        shown = example.input if self.track == 2 else ("text", "language")
+        return replace(example, input={field: example.input[field] for field in shown})
 
     def written(self, example: Example) -> list[Reference]:
         return written.replies_to(self.text(example))

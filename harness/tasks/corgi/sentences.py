@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,13 +13,12 @@ from harness.downloads import Download, Source
 from harness.engines.embedder import Embedder
 from harness.errors import blame
 from harness.example import Example, Reference
-from harness.files import digest, opening, read_records, read_text
+from harness.files import as_json, digest, opening, read_records, read_text, stamp
 from harness.schema import Record
 from harness.store.cache import Cache
 from harness.tasks.base import Answered, Role, Task
 from harness.tasks.corgi.arrays import read_pickled
 from harness.tasks.corgi.mining import MULTILINGUAL, mine
-from harness.tasks.shapes import as_json
 from harness.text import sentences
 
 FOLDER = (
@@ -119,7 +119,7 @@ class Corgi(Task):
         elif path.suffix.lower() == ".txt":
             raw = dict.fromkeys(filter(None, map(str.strip, sentences(read_text(path, self.encoding)))))
             yield from (
-                (str(path), {"text": each}) for each in mine(list(raw), Embedder(Cache.open(), MULTILINGUAL))
+                (str(path), {"text": each}) for each in mine(list(raw), Embedder(Cache(None), MULTILINGUAL))
             )
         else:
             yield from read_records(path, self.encoding)
@@ -132,5 +132,10 @@ def _kind(split: Path) -> str:
 
 def _columns(path: Path) -> dict[str, dict[str, list[Any]]]:
     """By split, then by field."""
+    return _read_columns(path, stamp(path))
+
+
+@lru_cache(maxsize=2)
+def _read_columns(path: Path, _stamp: str) -> dict[str, dict[str, list[Any]]]:
     with blame(f"{path} does not hold fields by split"):
         return {str(split): dict(fields) for split, fields in read_pickled(path).items()}

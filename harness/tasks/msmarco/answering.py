@@ -12,15 +12,16 @@ from harness.engines.embedder import Embedder
 from harness.errors import InputError, blame
 from harness.example import Example, Reference
 from harness.files import json_lines, opening, read_records
-from harness.metrics.base import Metric, best_of, f_score, pooled, ratio
+from harness.metrics.base import Metric, best_of, pooled, ratio
 from harness.metrics.baselines import Baseline, rule
 from harness.metrics.bleu import corpus_bleu
+from harness.metrics.labels import label_metrics
 from harness.metrics.overlap import rouge_l_score
 from harness.retrieval import best_match
 from harness.schema import Id, Record
 from harness.tasks.base import Answered, Task
 from harness.tasks.msmarco import CREDIT, LICENCE, SERVER
-from harness.tasks.shapes import OUTPUT, Found, Shape
+from harness.tasks.shapes import OUTPUT, Found, Shape, Translate
 from harness.text import sentences, terms
 
 NO_ANSWER = "No Answer Present."
@@ -54,6 +55,9 @@ class AnswerOrNone(Shape):
         said = str(found[OUTPUT])
         return NO_ANSWER if terms(said)[:2] in ([], ["no", "answer"], ["unanswerable"]) else said
 
+    def translated(self, output: str, example: Example, translate: Translate) -> str:
+        return output if output == NO_ANSWER else translate(output)
+
 
 @cache
 def _tokeniser() -> Any:
@@ -81,12 +85,6 @@ def _count_rouge(output: str, answers: Sequence[str]) -> tuple[float, int]:
     return (0, 0) if NO_ANSWER in answers else (_rouge(output, answers) if output else 0, 1)
 
 
-def _count_answerable(output: str, answers: Sequence[str]) -> tuple[bool, bool, bool]:
-    wanted = NO_ANSWER not in answers
-    said = output != NO_ANSWER if output else not wanted
-    return said and wanted, said, wanted
-
-
 def _best_sentence(example: Example) -> str:
     found = [each for passage in example.input.get("passages", ()) for each in sentences(passage)]
     return best_match(example.input.get("query", ""), found).strip() or NO_ANSWER
@@ -94,6 +92,7 @@ def _best_sentence(example: Example) -> str:
 
 class Answering(Task):
     name = "msmarco-qa"
+    verbatim = ("query_type",)
     teachers = ("direct",)
     learning_rate = 2e-4
     source = Source(
@@ -127,6 +126,7 @@ class Answering(Task):
         examples = []
         for row in queries:
             given = row.answers or ([] if row.answers is None else [NO_ANSWER])
+            given = [NO_ANSWER] if NO_ANSWER in given else given  # as the official scorer takes it
             answers = row.well_formed if self.well_formed else given
             fields = (
                 row.model_dump(include={"query", "query_type", "passages"}) if row.query is not None else {}
@@ -137,9 +137,7 @@ class Answering(Task):
 
     def _queries(self, path: Path) -> Iterator[Query]:
         for place, record in read_records(path, self.encoding):
-            if isinstance(record, dict) and isinstance(
-                record.get("query_id"), dict
-            ):  # version 2.1, by columns
+            if isinstance(record, dict) and isinstance(record.get("query_id"), dict):  # 2.1, by columns
                 with blame(f"{place}: a column lacks a row"):
                     rows = {
                         n: {field: column[n] for field, column in record.items()} for n in record["query_id"]
@@ -149,14 +147,13 @@ class Answering(Task):
                 yield Query.parse(record, place)
 
     def metrics(self, embedder: Embedder) -> dict[str, Metric]:
+        answering = label_metrics(["answered"], lambda output: ["answered"] * (output != NO_ANSWER))
         return {
             "rouge_l": pooled(
                 f"ROUGE-L|spaCy|beta:{BETA}|answerable", _count_rouge, lambda sums: ratio(*sums)
             ),
             "bleu_1": corpus_bleu("none", 1, _answerable),
-            "answerability_f1": pooled(
-                "F1 of answering", _count_answerable, lambda n: f_score(ratio(n[0], n[1]), ratio(n[0], n[2]))
-            ),
+            "answerability_f1": answering["micro_f1"],
             "rouge_l_all": best_of(
                 "ROUGE-L|a right abstention scores 1", lambda said, right: _rouge(said, [right])
             ),

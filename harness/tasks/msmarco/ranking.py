@@ -1,9 +1,9 @@
 """Putting a query's passages in order."""
 
 import json
-import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +13,15 @@ from harness.downloads import Download, Source
 from harness.engines.embedder import Embedder
 from harness.errors import InputError, some
 from harness.example import Example, Reference
-from harness.files import opening, read_lines
+from harness.files import as_json, opening, read_lines
 from harness.metrics.base import Metric, best_of
 from harness.metrics.baselines import Baseline, rule
 from harness.progress import note
 from harness.retrieval import bm25
+from harness.spool import Spool, Spooled
 from harness.tasks.base import Answered, Task
 from harness.tasks.msmarco import CREDIT, LICENCE, SERVER
-from harness.tasks.shapes import Ranking, as_json
+from harness.tasks.shapes import Ranking
 
 DEPTH = 10
 LOWEST_RANK = 100_000
@@ -40,7 +41,7 @@ class Reranking(Task):
         CREDIT,
         LICENCE,
         [
-            Download(f"{SERVER}/msmarcoranking/top1000.dev.tar.gz", "msmarco-rerank", "top1000.dev*"),
+            Download(f"{SERVER}/msmarcoranking/top1000.dev.tar.gz", "msmarco-rerank", ["top1000.dev*"]),
         ],
     )
 
@@ -61,14 +62,16 @@ class Reranking(Task):
         return line.count("\t") >= 3 and "qrels" not in path.name.lower()
 
     def read(self, split: Path) -> list[Example]:
-        """A line at a time, holding once a passage that several queries have."""
+        """A line at a time, in any order of queries. The passages wait on disk until they are asked for."""
         queries: dict[str, str] = {}
-        passages: dict[str, dict[str, str]] = defaultdict(dict)
-        for place, (query_id, id, query, text) in self._rows(split, "qid, pid, query, passage", "\t"):
-            if id in passages[query_id]:
-                raise InputError(f"{place}: the query {query_id} has the passage {id} twice")
+        passages: dict[str, Spooled] = defaultdict(partial(Spooled, Spool()))
+        for _, (query_id, id, query, text) in self._rows(split, "qid, pid, query, passage", "\t"):
             queries.setdefault(query_id, query)
-            passages[query_id][id] = sys.intern(text)
+            passages[query_id].append({"id": id, "text": text})
+        for query_id, own in passages.items():
+            [(id, count)] = Counter(passage["id"] for passage in own).most_common(1)
+            if count > 1:
+                raise InputError(f"{split}: the query {query_id} has the passage {id} twice")
         relevant: dict[str, list[str]] = defaultdict(list)
         if qrels := self._judgements(split):
             for _, (query_id, _, id, grade) in self._rows(qrels, "qid, 0, pid, relevance"):
@@ -85,10 +88,7 @@ class Reranking(Task):
             Example(
                 self.name,
                 id,
-                {
-                    "query": query,
-                    "passages": [{"id": key, "text": text} for key, text in passages.pop(id, {}).items()],
-                },
+                {"query": query, "passages": passages[id]},
                 (Reference(as_json(relevant[id])),) if id in relevant else (),
             )
             for id, query in queries.items()

@@ -10,14 +10,14 @@ from pydantic import Field, field_validator, model_validator
 from harness.engines.embedder import Embedder
 from harness.errors import InputError, blame, some
 from harness.example import Example, Reference
-from harness.files import parse_json
+from harness.files import as_json, parse_json
 from harness.metrics.base import Metric
 from harness.metrics.baselines import Baseline, nearest_answer, regression, rule
 from harness.progress import note
 from harness.selection import guards
 from harness.tables import SUFFIXES, read_table
 from harness.tasks.base import Task
-from harness.tasks.shapes import Json, Label, Labels, Shape, as_json
+from harness.tasks.shapes import Json, Label, Labels, Shape
 from harness.tasks.table.scoring import chosen_metrics
 
 
