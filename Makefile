@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DATA ?= data
 VLLM := .venv-vllm
 
-.PHONY: setup demo test test-vllm test-slow docs
+.PHONY: setup demo test test-vllm test-slow bench docs
 
 setup: .venv/installed
 
@@ -34,6 +35,17 @@ test-vllm: $(VLLM)/installed
 test-slow: $(VLLM)/installed
 	$(VLLM)/bin/pip install --quiet 'ray[data]>=2.61'
 	$(VLLM)/bin/pytest -m slow
+
+# For the benchmark only. promptfoo needs Node.js 22.22 or newer.
+.venv-rivals/installed: $(VLLM)/installed
+	$(VLLM)/bin/pip install --quiet accelerate
+	$(PYTHON) -m venv .venv-rivals
+	.venv-rivals/bin/pip install --quiet dspy==3.5.1
+	npm install --prefix .venv-rivals --no-audit --no-fund promptfoo@0.126.0
+	touch $@
+
+bench: setup .venv-rivals/installed
+	$(BIN)/python benchmarks/speed.py $(DATA) runs/bench $(STAGES)
 
 docs: setup
 	$(BIN)/typer retort.cli.commands utils docs --name retort --title Commands --output docs/commands.md

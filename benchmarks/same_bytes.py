@@ -54,7 +54,7 @@ def examples(data, count):
 
 
 def through_openblas(inputs, weight, bias=None):
-    """Every linear layer by NumPy's OpenBLAS, in place of torch's MKL."""
+    """Every linear layer by NumPy's OpenBLAS, in place of oneDNN."""
     product = inputs.reshape(-1, inputs.shape[-1]).numpy() @ weight.detach().numpy().T
     output = torch.from_numpy(product).view(*inputs.shape[:-1], -1)
     return output if bias is None else output + bias
@@ -79,9 +79,10 @@ def measure(arguments):
 
     decoding.settle = watched
     if other and arithmetic == "float32":
-        torch.nn.functional.linear, linear.FEW_ROWS = through_openblas, 0
+        torch.nn.functional.linear, linear.speed_up = through_openblas, lambda model: None
     if arithmetic == "int8":
         load, quantise = embedded.load_model, torch.ao.quantization.quantize_dynamic
+        linear.speed_up = lambda model: None
         embedded.load_model = lambda *given: quantise(load(*given), {torch.nn.Linear})
     settings = EngineSettings(
         engine="transformers",
@@ -144,7 +145,7 @@ def main():
     if arguments.one:
         return measure(arguments)
     arguments.work.mkdir(parents=True, exist_ok=True)
-    print(f"{torch.backends.cpu.get_cpu_capability()} and MKL, against {OLDER_PROCESSOR}\n")
+    print(f"{torch.backends.cpu.get_cpu_capability()} and oneDNN, against {OLDER_PROCESSOR}\n")
     print("| Model | Arithmetic | Rows | Differing | Near-ties | Time settling | Largest noise | Rows/s |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     for arithmetic in ("float32", "int8", "bfloat16"):

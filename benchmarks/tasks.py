@@ -121,6 +121,10 @@ def corgi(sizes, with_unbiased=False):
     return files
 
 
+def beer(data):
+    return {file.name: file.read_text(encoding="utf-8") for file in (data / "stackexchange/beer").iterdir()}
+
+
 TYPES = ["description", "numeric", "entity", "location", "person"]
 TABLE = {
     "input": ["query"],
@@ -141,6 +145,7 @@ TASKS = {
     "corgi-detect": (corgi((300, 25, 60), with_unbiased=True), {"model": SMOL, "epochs": 2}),
     "corgi-classify": (corgi((200, 20, 50)), {"model": SMOL, "epochs": 1}),
     "corgi-rewrite": (corgi((250, 8, 12)), {"model": SMOL, "epochs": 1, "teachers": ["few-shot"]}),
+    "clarify": (beer, {"model": FLAN, "epochs": 2, "teachers": ["evpi", "utility"]}),
 }
 
 
@@ -153,37 +158,78 @@ def untrained(options, bundle):
     return context.bench.assess(rows, chosen(job.run())).scores[context.task.name]
 
 
-def measure(label, data, work):
-    (make, options), task = TASKS[label], label.partition(":")[0]
+def show(label, name, scores):
+    low, high = scores.intervals[scores.main]
+    values = " ".join(f"{metric} {value:.3f}" for metric, value in scores.metrics.items())
+    print(f"{label} | {name} | n {scores.n} | {low:.2f} to {high:.2f} | {values}", flush=True)
+
+
+def show_run(label, name, run, baselines=False):
+    for system, by_dataset in {**(run.manifest.baselines if baselines else {}), name: run.scores}.items():
+        show(label, system, *by_dataset.values())
+
+
+def prepared(label, files, work):
+    """The options that name the task, its data and its runs."""
     (folder := work / label / "data").mkdir(parents=True, exist_ok=True)
-    for name, text in make(data).items():
+    for name, text in files.items():
         (folder / name).write_text(text, encoding="utf-8")
-    options = options | {
-        "task": task,
+    return {
+        "task": label.partition(":")[0],
         "data": folder,
         "runs": work / label / "runs",
         "engine": "transformers",
     }
+
+
+def measure(label, data, work):
+    make, options = TASKS[label]
+    options = options | prepared(label, make(data), work)
     bundle, _ = retort.ship(**options, force=True)
-    [teacher] = retort.run(*options.get("teachers", Context(options).task.teachers), **options, split="test")
-    systems = {name: scores[task] for name, scores in teacher.manifest.baselines.items()}
-    systems[f"teacher {options['model']}"] = teacher.scores[task]
+    for number, strategy in enumerate(options.get("teachers", Context(options).task.teachers)):
+        [teacher] = retort.run(strategy, **options, split="test")
+        show_run(label, f"teacher {options['model']} {strategy}", teacher, baselines=not number)
     if label == "squad":
-        systems["untrained student"] = untrained(options, bundle)
+        show(label, "untrained student", untrained(options, bundle))
     student = retort.predict(bundle.path, **options, split="test")
-    systems[f"student, epoch {bundle.manifest.training.epoch}"] = student.scores[task]
-    for name, scores in systems.items():
-        low, high = scores.intervals[scores.main]
-        values = " ".join(f"{metric} {value:.3f}" for metric, value in scores.metrics.items())
-        print(f"{label} | {name} | n {scores.n} | {low:.2f} to {high:.2f} | {values}")
+    show_run(label, f"student, epoch {bundle.manifest.training.epoch}", student)
     print(f"{label} | bundle verifies: {retort.verify(bundle.path).identical}", flush=True)
+
+
+def dialogues(data):
+    """The same dialogues have the same role in each language."""
+    return {
+        f"{language}_{role}.json": json.dumps(rows)
+        for language in ("en", "fr")
+        for role, rows in divided(load(data / f"x-risawoz/{language}_fewshot.json"), 50, 2, 8).items()
+    }
+
+
+def measure_dialogues(label, data, work):
+    """One student learns French, and so is zero-shot in English. It is then trained further on English."""
+    options = prepared(label, dialogues(data), work) | {"databases": data / "x-risawoz", "model": SMOL}
+    zero, few = ({"language": "en", "zero_shot": each} for each in (True, False))
+    first = retort.distill(**options, **zero, epochs=2, out=work / label / "zero", force=True)
+    second = retort.distill(
+        **options, **few, epochs=2, start=first.path, out=work / label / "few", force=True
+    )
+    for name, bundle, setting in (
+        ("en, few-shot, turn by turn", second, few),
+        ("en, few-shot, full", second, few | {"full": True}),
+        ("en, zero-shot, turn by turn", first, zero),
+        ("fr, few-shot, turn by turn", first, few | {"language": "fr"}),
+    ):
+        test = options | setting | {"split": "test"}
+        show_run(f"{label} {name}", "student", retort.predict(bundle.path, **test), baselines=True)
+        show_run(f"{label} {name}", "teacher", *retort.run("few-shot", **test))
+    print(f"{label} | bundle verifies: {retort.verify(second.path).identical}", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("tasks", nargs="*", default=list(TASKS))
+    parser.add_argument("tasks", nargs="*", default=[*TASKS, "risawoz"])
     arguments = parser.parse_args()
     for each in arguments.tasks:
-        measure(each, arguments.data, arguments.work)
+        (measure_dialogues if each == "risawoz" else measure)(each, arguments.data, arguments.work)

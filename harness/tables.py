@@ -2,11 +2,12 @@
 
 import csv
 import datetime
-import io
 import re
+import unicodedata
 import zipfile
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import polars as pl
 
 from harness import limits
 from harness.errors import InputError, blame, some
-from harness.files import read_records, read_text
+from harness.files import opening, read_records, reading
 from harness.text import one_line
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".ndjson", ".json")
@@ -27,16 +28,16 @@ Grid = Iterable[tuple[str, Sequence[Any]]]
 
 def read_table(
     path: Path, required: Sequence[str], optional: Sequence[str] = (), encoding: str | None = None
-) -> list[Row]:
+) -> Iterator[Row]:
     """Columns are found whatever their case and spacing, and keyed as asked for. Cells of text stay text."""
     match Path(path.name.lower().removesuffix(".gz")).suffix:
         case ".parquet":
             with blame(f"cannot read {path}"):
                 frame = pl.read_parquet(path, glob=False)
             rows = ((f"{path}, row {number}", row) for number, row in enumerate(frame.iter_rows(), 1))
-            return list(_under(frame.columns, rows, path, required, optional))
+            return _under(frame.columns, rows, path, required, optional)
         case ".jsonl" | ".ndjson" | ".json":
-            return [_of_record(*each, required, optional) for each in read_records(path, encoding)]
+            return (_of_record(*each, required, optional) for each in read_records(path, encoding))
         case ".xlsx":
             return _of_grid(_sheet(path, required), path, required, optional)
         case _:
@@ -52,17 +53,21 @@ def _header_at(grid: Grid, required: Sequence[str]) -> tuple[int, Sequence[Any]]
     return next((row for row in rows if set(map(_name, required)) <= set(map(_name, row[1]))), None)
 
 
-def _of_grid(grid: Grid, path: Path, required: Sequence[str], optional: Sequence[str]) -> list[Row]:
-    if not (rows := [(place, cells) for place, cells in grid if any(map(_value, cells))]):
+def _of_grid(grid: Grid, path: Path, required: Sequence[str], optional: Sequence[str]) -> Iterator[Row]:
+    rows = ((place, cells) for place, cells in grid if any(map(_value, cells)))
+    if not (top := list(islice(rows, TITLE_ROWS))):
         raise InputError(f"{path} is empty")
-    at, header = _header_at(rows, required) or (0, max((cells for _, cells in rows[:3]), key=len))
+    at, header = _header_at(top, required) or (0, max((cells for _, cells in top[:3]), key=len))
     width = max(place for place, cell in enumerate(header, 1) if _value(cell))
-    found = list(_under(header, rows[at + 1 :], path, required, optional))
-    for place, cells in rows[at + 1 :]:
-        if len(cells) < width or any(map(_value, cells[len(header) :])):
-            hint = "text with a separator or a line break goes in quotes"
-            raise InputError(f"{place} has {len(cells)} cells under {width} column names: {hint}")
-    return found
+
+    def body() -> Grid:
+        for place, cells in chain(top[at + 1 :], rows):
+            if len(cells) < width or any(map(_value, cells[len(header) :])):
+                hint = "text with a separator or a line break goes in quotes"
+                raise InputError(f"{place} has {len(cells)} cells under {width} column names: {hint}")
+            yield place, cells
+
+    return _under(header, body(), path, required, optional)
 
 
 def _of_record(place: str, record: Any, required: Sequence[str], optional: Sequence[str]) -> Row:
@@ -91,6 +96,8 @@ def _under(
 def _value(cell: Any) -> Any:
     """Text, as a spreadsheet shows it; or else a list or an object."""
     match cell:
+        case str():
+            return unicodedata.normalize("NFC", cell).strip()
         case list() | dict():
             return cell
         case bool():
@@ -105,29 +112,28 @@ def _value(cell: Any) -> Any:
 
 def _separated(path: Path, required: Sequence[str], encoding: str | None) -> Grid:
     """The separator is the one under which the header has the columns that were asked for."""
-    text = read_text(path, encoding)
     csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.FIELD_CHARACTERS))
 
     def grid(separator: str, **dialect: Any) -> Grid:
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, **dialect)
-        try:
-            yield from ((f"{path}, line {reader.line_num}", cells) for cells in reader if cells)
-        except csv.Error as error:
-            hint = "a cell with quotes goes in quotes, with its own quotes doubled"
-            raise InputError(f"{path}, line {reader.line_num}: {error}; {hint}") from None
+        with reading(path, encoding) as file:
+            reader = csv.reader(file, delimiter=separator, skipinitialspace=True, **dialect)
+            try:
+                yield from ((f"{path}, line {reader.line_num}", cells) for cells in reader if cells)
+            except csv.Error as error:
+                hint = "a cell with quotes goes in quotes, with its own quotes doubled"
+                raise InputError(f"{path}, line {reader.line_num}: {error}; {hint}") from None
 
     headers = {each: found[1] for each in SEPARATORS if (found := _header_at(grid(each), required))}
-    separator = max(
-        headers, key=lambda each: len(headers[each]), default=max(SEPARATORS, key=text[:999].count)
-    )
+    likeliest = max(SEPARATORS, key=opening(path, encoding)[:999].count)
+    separator = max(headers, key=lambda each: len(headers[each]), default=likeliest)
     if len(headers.get(separator, ())) == 1:  # one column, whose text may hold any separator
         separator = "\t"
-    try:
-        return list(grid(separator, strict=True))
-    except InputError:
-        if separator != "\t":
-            raise
-        return list(grid(separator, quoting=csv.QUOTE_NONE))  # tab-separated files often have no quoting
+    if separator == "\t":
+        try:
+            deque(grid(separator, strict=True), 0)
+        except InputError:  # tab-separated files often have no quoting
+            return grid(separator, quoting=csv.QUOTE_NONE)
+    return grid(separator, strict=True)
 
 
 def _sheet(path: Path, required: Sequence[str]) -> Grid:

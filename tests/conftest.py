@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -5,6 +6,8 @@ from hypothesis import settings
 from support import DEMO, SHARED, SMOL, TINY_TRAINING, tiny_student, tiny_teacher
 
 import retort
+from harness.prompting import translating
+from harness.selection.candidates import Candidate
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -74,3 +77,19 @@ def shipping(students):
 @pytest.fixture(scope="session")
 def shipped(shipping, tmp_path_factory):
     return retort.ship(**shipping, runs=tmp_path_factory.mktemp("shipped"))
+
+
+@pytest.fixture
+def translator(monkeypatch):
+    """Call it with a word list. The teacher then translates by that, and cuts off a text with "endless"."""
+
+    def by(words):
+        def answer(_, questions, *__):
+            texts = [
+                re.sub(r"\w+", lambda word: words.get(word[0], word[0]), q.input["text"]) for q in questions
+            ]
+            return [Candidate("", "", "", 0, text, [], "cut off" * ("endless" in text)) for text in texts]
+
+        monkeypatch.setattr(translating, "ask_aside", answer)
+
+    return by

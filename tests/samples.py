@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 from support import write
@@ -77,9 +78,99 @@ def corgi(places):
     }
 
 
+WORDS = {
+    "en": ("Find me a cheap hotel in {}.", "Try {} Inn.", "Its score?", "It scores {}.", "Bye.", "cheap"),
+    "fr": ("Un hôtel bon marché à {}.", "Essayez {} Inn.", "Sa note ?", "Il a {}.", "Salut.", "bon marché"),
+}
+
+
+def hotel(place, language):
+    return {
+        "name": f"{place} Inn",
+        "area": place,
+        "pricerange": WORDS[language][5],
+        "score": f"{PLACES.index(place)}.5",
+    }
+
+
+def dialogue(place, language="en"):
+    find, offer, ask, tell, bye, cheap = WORDS[language]
+    row = hotel(place, language)
+    state = {"Hotel-area": place, "Hotel-pricerange": cheap}
+    found = ["Database search results: the number of successful matches is 1", row]
+    turns = [
+        (find.format(place), offer.format(place), state, ["Recommend", "Hotel", "name", row["name"]], found),
+        (
+            ask,
+            tell.format(row["score"]),
+            state | {"Hotel-name": row["name"]},
+            ["Inform", "Hotel", "score", row["score"]],
+            found,
+        ),
+        (bye, bye, state | {"Hotel-name": row["name"]}, ["Bye", "General", "", ""], []),
+    ]
+    return {
+        "dialogue_id": place,
+        "dialogue": [
+            {
+                "turn_domain": [act[1]],
+                "user_utterance": [said, {}],
+                "system_utterance": [response, {}],
+                "belief_state": {"inform slot-values": values},
+                "system_actions": [act],
+                "db_results": results,
+            }
+            for said, response, values, act, results in turns
+        ],
+    }
+
+
+def write_dialogues(folder, language):
+    for role, places in PARTS.items():
+        write(folder / f"{language}_{role}.json", json.dumps([dialogue(place, language) for place in places]))
+    write(
+        folder / f"db_{language}/hotel_{language}.json",
+        json.dumps([hotel(place, language) for place in PLACES]),
+    )
+    sayings = {"hotel": {"pricerange": {WORDS[language][5]: ["low-priced"]}}}
+    write(folder / f"mappings/{language}2canonical.json", json.dumps(sayings))
+
+
+def write_dump(folder, posts, comments, history):
+    for name, rows in (("Posts", posts), ("Comments", comments), ("PostHistory", history)):
+        root = ElementTree.Element(name.lower())
+        root.extend(
+            [ElementTree.Element("row", {key: str(value) for key, value in row.items()}) for row in rows]
+        )
+        write(folder / f"{name}.xml", "\ufeff" + ElementTree.tostring(root, encoding="unicode"))
+    return folder
+
+
+def forum(folder, count):
+    """Each post's author answers the one question about it."""
+    posts = [(number, PLACES[number % len(PLACES)]) for number in range(1, count + 1)]
+    said = ((2, 2, "Which ale of {}?"), (1, 3, "The dark one of {}."))
+    return write_dump(
+        folder,
+        [{"Id": id, "PostTypeId": 1, "OwnerUserId": 1} for id, _ in posts],
+        [
+            {"PostId": id, "UserId": user, "CreationDate": day, "Text": text.format(id)}
+            for id, _ in posts
+            for user, day, text in said
+        ],
+        [
+            {"PostId": id, "PostHistoryTypeId": 2, "CreationDate": 1, "Text": f"Beer {id} in {place}"}
+            for id, place in posts
+        ],
+    )
+
+
 def write_sample(task, folder):
     """Returns the options that name it."""
     folder, options = Path(folder), {}
+    if task in ("risawoz", "clarify"):
+        write_dialogues(folder, "en") if task == "risawoz" else forum(folder, 11)
+        return {"task": task, "data": folder}
     for role, places in PARTS.items():
         if task == "msmarco-rerank":
             rows = (f'{p}\t{p}{n}\t{p} food\t"{text}\n' for p in places for n, text in enumerate(facts(p)))

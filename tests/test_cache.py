@@ -15,8 +15,11 @@ import retort
 from harness.engines import open_engine
 from harness.engines.base import Decoding, EngineSettings, Request
 from harness.engines.decoding import Decoder
+from harness.engines.embedded import EmbeddedEngine
 from harness.files import digest
+from harness.store import environment
 from harness.store.cache import Cache
+from retort.api import prompting
 
 tokens = st.lists(st.integers(0, 2), max_size=2).map(tuple)
 calls = st.tuples(
@@ -59,6 +62,7 @@ def test_the_digest_never_changes():
 
 
 def test_what_misses_and_what_hits(options, decoded, teacher):
+    # As in lm-evaluation-harness 4123 and 4063, and DSPy 10006.
     model = shutil.copytree(teacher, "copy")
     options |= {"split": "test", "model": model}
 
@@ -132,3 +136,14 @@ def test_two_processes_share_a_cache(tmp_path):
 def test_a_damaged_cache_is_named():
     with pytest.raises(retort.InputError, match=r"cannot use the cache .*cache\.sqlite"):
         fill_squares(write("cache.sqlite", "not a database" * 99), [1])
+
+
+def test_the_cache_still_hits_after_an_upgrade(options, monkeypatch):
+    # As in Inspect 1478.
+    [before] = retort.run("evidence", **options)
+    newer = {name: f"{version}.1" for name, version in environment.versions().items()}
+    for module in (environment, prompting):
+        monkeypatch.setattr(module, "versions", lambda: newer)
+    monkeypatch.setattr(EmbeddedEngine, "_generate", lambda *_: pytest.fail("it missed"))
+    [after] = retort.run("evidence", **options)
+    assert (after.outputs, after.manifest.environment["retort"]) == (before.outputs, newer["retort"])

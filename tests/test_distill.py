@@ -125,6 +125,7 @@ def test_shipping_again_does_nothing_and_never_overwrites(shipped, shipping, mon
 
 @pytest.mark.parametrize("fault", ["student", "disk", "no dev", "long test row", "setting"])
 def test_faults_are_found_before_the_teacher_starts(shipping, teacher, data, monkeypatch, fault):
+    # As in DSPy 9520.
     monkeypatch.setattr(EmbeddedEngine, "generate", lambda *_: pytest.fail("generation started"))
     options = shipping | {"data": data}
     if fault == "student":

@@ -151,6 +151,7 @@ def test_vllm_is_chosen_by_itself_and_keeps_off_standard_output(capfd):
 
 @pytest.mark.parametrize("temperature", [0, 0.8])
 def test_batch_size_and_order_change_nothing(teacher, temperature):
+    # As in DSPy on a bfloat16 server, where a second run changed rows.
     decoding = Decoding(12, stop=("q",), temperature=temperature)
     engine = engine_for(teacher)
     requests = [each._replace(candidate=n) for each in requests_for(engine, 10) for n in range(2)]

@@ -69,12 +69,34 @@ def test_archives_past_their_limit(monkeypatch):
             "seconds",
         ),
         ("{% include 'a.jinja' %}", "recursion"),
+        *(
+            ("{% set s = 'x' * 10**6 %}{{ " + growing + " }}", "4,000,000 characters")
+            for growing in (
+                *("s | center(10**12)", "s.zfill(10**12)", "s.replace('x', s)", "s | replace('x', s)"),
+                *(
+                    "s | map('upper') | join(s)",
+                    "s.join(s)",
+                    "'%999999999999s' % s",
+                    "'{:>{}}'.format(s, 10**12)",
+                ),
+            )
+        ),
     ],
 )
 def test_a_template_past_a_limit(monkeypatch, source, message):
     monkeypatch.setattr(limits, "RENDER_SECONDS", 0.2)
     with pytest.raises(retort.InputError, match=message):
         Template("a.jinja", {"a.jinja": source}).render(retort.Example("a", "1", {}), {})
+
+
+def test_ordinary_filters_and_methods_stay_within_the_limits():
+    source = "{{ s | replace('x', 'longer') | length }} {{ '%05d' % 12345678 }}"
+    source += " {{ 'ab' | map('upper') | join(', ') }}"
+    source += "{% filter upper | trim %} {{ '{:>3}'.format(7) }}a{% endfilter %} {{ 7 % 4 }}"
+    [turn], _ = Template("a.jinja", {"a.jinja": source}).render(
+        retort.Example("a", "1", {}), {"s": "x" + "y" * 999_999}
+    )
+    assert turn.content == "1000005 12345678 A, B7A 3"
 
 
 def test_outputs_replace_only_outputs(options):
@@ -121,11 +143,13 @@ def test_a_row_that_the_engine_gives_up_on_fails_alone_and_is_tried_again(option
 
 
 def test_too_long_a_text_for_the_embedder_is_counted(capsys):
+    # As in sentence-transformers 4060.
     Embedder(Cache(None))(["word " * 300, "short"])
     assert "1 texts are over the embedder's 256 tokens" in capsys.readouterr().err
 
 
 def test_constrained_json_cannot_loop_on_white_space_and_a_cut_off_one_is_no_output(teacher):
+    # As in vLLM 8350 and 13260.
     schema = json.dumps({"type": "object", "properties": {"a": {"type": "string"}}, "required": ["a"]})
     options = TABLE | {
         "json_schema": schema,
@@ -145,6 +169,7 @@ def test_constrained_json_cannot_loop_on_white_space_and_a_cut_off_one_is_no_out
 
 
 def test_a_students_output_passes_20_tokens_and_holds_no_special_one(shipped):
+    # As in transformers 13424 and 29700.
     bundle = shipped[0]
     engine = bundle.engine(EngineSettings(), Cache(None))
     request = Request(engine.codec.prompt("Hi"), engine.codec.opening("", "evidence"))

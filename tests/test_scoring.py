@@ -2,13 +2,15 @@ import json
 import tempfile
 import zipfile
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import command, write
 
 import retort
-from harness.metrics.bleu import bleu, bleu_max
+from harness.metrics.bleu import bleu, bleu_max, corpus_bleu
+from harness.metrics.scores import row_scores
 from harness.metrics.word_vectors import GLOVE_MEMBER, word_vectors
 from harness.selection.guards import first_problem
 from harness.store.cache import Cache
@@ -153,3 +155,12 @@ def test_guards(output, problem):
         "en", "1", {"text": "They are far too noisy, so ban them all https://example.org"}
     )
     assert first_problem(open_task("contrahate", {}).guards, output, example) == problem
+
+
+@pytest.mark.parametrize("metric", [bleu, bleu_max, corpus_bleu("13a")])
+def test_each_output_meets_its_own_references(metric):
+    # As in sacrebleu 220. With rows and references transposed, both of these outputs would be right.
+    texts = [" ".join(f"{letter}{n}" for n in range(5)) for letter in "abcd"]
+    references = [texts[:2], texts[2:]]
+    assert np.mean(row_scores(metric, [texts[2], texts[1]], references)) < 0.1
+    assert np.mean(row_scores(metric, [texts[1], texts[2]], references)) == pytest.approx(1)

@@ -37,6 +37,7 @@ def read(path, **options):
     ],
 )
 def test_files_as_people_save_them(text):
+    # As in promptfoo 3069 and 2230.
     assert read(write("rows.csv", text)) == ROWS
 
 
@@ -174,3 +175,14 @@ def test_the_tutorial(monkeypatch):
         json.loads(command("score", "answers.jsonl", "--json", split="test").stdout)["metrics"]["accuracy"]
         >= 0.75
     )
+
+
+def test_an_accent_is_the_same_however_it_is_composed():
+    options = {
+        "task": "table",
+        "input": "text",
+        "reference": "word",
+        "data": write("a.csv", "text,word\nx,caf\u00e9\n"),
+    }
+    found = retort.score(write("out.csv", "id,output\n1,cafe\u0301\n"), **options)
+    assert set(found.metrics.values()) == {1}

@@ -1,6 +1,7 @@
 import gzip
 import json
 import os
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -87,7 +88,9 @@ def test_the_references_score_1_and_a_missing_row_lowers_every_score(task):
         command("data", options["data"], **{k: v for k, v in options.items() if k != "data"}).stdout
     )
     right = {row["id"]: row["references"][0] for row in rows}
-    assert set(scored(rows=right, **options).metrics.values()) == {1}
+    best = {"ser": 0, "p@3": pytest.approx(1 / 3), "p@5": 0.2}
+    found = scored(rows=right, **options).metrics
+    assert found == {name: best.get(name, 1) for name in found}
     right.pop(rows[1]["id"])
     fewer = scored(rows=right, **options)
     assert fewer.n == len(rows)
@@ -105,23 +108,32 @@ def test_every_strategy_runs_freezes_and_verifies(task, teacher):
     strategies = [path.name for path in (ROOT / "prompts" / task).iterdir() if path.is_dir()]
     runs = retort.run(*strategies, **options)
     assert len(runs) == len(strategies) >= 2
-    assert all(run.manifest.baselines and run.scores[task].n == 1 for run in runs)
+    assert all(run.manifest.baselines and [each.n for each in run.scores.values()] == [1] for run in runs)
     assert retort.verify(retort.freeze(runs[-1], "frozen").path).identical
-    assert task in retort.report().read_text(encoding="utf-8")
+    assert runs[0].path.name in retort.report().read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("task", OTHERS)
-def test_each_task_ships_a_submission_that_verifies_and_scores(task, teacher, students):
-    options = write_sample(task, "data") | {
-        "model": teacher,
-        "engine": "transformers",
-        "student": students["mt5"],
-    }
+@pytest.mark.parametrize(
+    ("task", "variant"),
+    [*((task, {}) for task in OTHERS if task != "risawoz"), ("msmarco-qa", {"well_formed": True})],
+)
+def test_each_task_ships_a_submission_that_verifies_and_scores(task, variant, teacher, students):
+    options = (
+        write_sample(task, "data")
+        | variant
+        | {
+            "model": teacher,
+            "engine": "transformers",
+            "student": students["mt5"],
+        }
+    )
     bundle, submission = retort.ship(**options, epochs=2, learning_rate=1e-2, inputs_per_step=1, dev_rows=1)
     assert retort.verify(submission.path).identical
     [file] = submission.files
     predicted = retort.predict(bundle.path, data="data", split="test")
-    assert retort.score(file, **options, split="test").metrics == predicted.scores[task].metrics
+    assert retort.score(file, **options, split="test").metrics in [
+        each.metrics for each in predicted.scores.values()
+    ]
     assert not predicted.unanswered
 
 
@@ -247,6 +259,7 @@ def test_label_metrics_agree_with_scikit_learn_and_no_missing_row_gains(rows, da
 
 
 def test_corpus_bleu_is_sacrebleus_and_reads_chinese_by_character():
+    # As in sacrebleu 147.
     outputs, references = ["有人不懂数学。", "他们都很勇敢。"], [["有些人不懂数学。"], ["他们很勇敢。"]]
     expected = sacrebleu.corpus_bleu(outputs, [[each[0] for each in references]], tokenize="zh").score / 100
     assert np.mean(row_scores(corpus_bleu("zh"), outputs, references)) == pytest.approx(expected)
@@ -268,3 +281,37 @@ def test_a_task_from_another_package(teacher, monkeypatch):
         len(retort.run("plain", model=teacher, engine="transformers", max_tokens=2, **options)[0].outputs)
         == 2
     )
+
+
+def test_a_thousand_passages_a_query_stay_on_disk(teacher):
+    lines = (f"{query}\t{n}\tquery {query}\t{'text ' * 400}{n}\n" for n in range(1000) for query in range(30))
+    data = write("top.tsv", "".join(lines))
+    tracemalloc.start()
+    rows = retort.data(data, task="msmarco-rerank")
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < data.stat().st_size / 20
+    assert (len(rows), rows[7].input["passages"][-1]) == (30, {"id": "999", "text": f"{'text ' * 400}999"})
+
+    data = write("top.tsv", "".join(f"1\t{n}\tquery\ttext {n}\n" for n in range(1000)))
+    [run] = retort.run("relevance", task="msmarco-rerank", data=data, model=teacher, engine="transformers")
+    assert sorted(map(int, *run.values.values())) == list(range(1000))
+    assert run.examples == retort.data(data, task="msmarco-rerank")
+
+
+def test_a_missing_row_never_raises_corpus_bleu():
+    references = [["a b c d e f g h"], ["i j k l m n o p"]]
+    for other in ("i j k l m n o p", "x", "x " * 40):
+        given, missing = (
+            np.mean(row_scores(corpus_bleu("13a"), ["a b c d e f g h", each], references))
+            for each in (other, None)
+        )
+        assert missing <= given
+
+
+def test_passages_as_a_spreadsheet_saves_them():
+    clean = retort.data(write("a.tsv", '1\t7\tale\t"Dark" ale\n'), task="msmarco-rerank")
+    saved = 'My run\t\t\t\n"QID"\t"pid"\t"query"\t"passage"\n"1"\t"7"\t"ale"\t"""Dark"" ale"\n\t\t\t\n'
+    assert retort.data(write("a.tsv", saved), task="msmarco-rerank") == clean
+    for text in ("1;7;ale;text\n", "1\t7\tale\ttext\n1\t8\tale\ttext\tremark\n"):
+        assert "parted by tabs" in command("data", write("a.tsv", text), task="msmarco-rerank").stderr

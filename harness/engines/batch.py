@@ -1,7 +1,7 @@
 """Rows in mid-decoding. All that differs between causal and seq2seq models is here."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, Literal
 
@@ -10,8 +10,12 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers.modeling_outputs import BaseModelOutput
 
+from harness.engines import memory
 from harness.engines.base import Request
 from harness.engines.codec import Tokens
+from harness.engines.prefix import is_plain
+
+TOKENS_AT_A_TIME = 768
 
 
 def padded(
@@ -47,13 +51,28 @@ class Prefix:
             _, self.arguments["shared_prefix"] = _advance(model, None, input_ids=row, logits_to_keep=1)
 
 
+def _in_parts(rows: Sequence[Tokens]) -> Iterator[Sequence[Tokens]]:
+    """Prompts are read a few at a time: neighbours are about equally long, so little goes to padding."""
+    start = 0
+    for end in range(1, len(rows) + 1):
+        if end == len(rows) or (end + 1 - start) * len(rows[end]) > TOKENS_AT_A_TIME:
+            yield rows[start:end]
+            start = end
+
+
 class CausalBatch:
     def __init__(self, model: Any, requests: Sequence[Request], prefix: Prefix) -> None:
         self._model, self._prefix = model, prefix
-        self._state: Any = None
         suffixes = [(request.prompt + request.opening)[prefix.length :] for request in requests]
-        tokens, self._mask = padded(suffixes, model.device, "left")
-        self.first_logits = self._forward(tokens, 1)[:, 0]
+        parts = []
+        for rows in _in_parts(suffixes) if is_plain(model.config) else [suffixes]:
+            tokens, self._mask = padded(rows, model.device, "left")
+            self._state: Any = None
+            parts.append((self._forward(tokens, 1)[:, 0], self._mask, self._state))
+        logits, masks, states = zip(*parts, strict=True)
+        self.first_logits, self._mask = torch.cat(logits), memory.stacked(masks, 1, left=True)
+        self._state = memory.merged(states)
+        memory.let_grow(self._state)
 
     def feed(self, tokens: Tensor) -> Tensor:
         """Append tokens to the rows, and return the logits after each."""
@@ -61,7 +80,7 @@ class CausalBatch:
         return self._forward(tokens, tokens.shape[1])
 
     def keep(self, rows: Tensor) -> None:
-        """Drop or repeat rows."""
+        """Drop or repeat rows. It is quickest if most stay in their place."""
         self._mask = self._mask[rows]
         self._state.reorder_cache(rows)
 
@@ -86,12 +105,14 @@ class Seq2SeqBatch:
         self._model = model
         self._state: Any = None
         prompts = list(dict.fromkeys(request.prompt for request in requests))
-        tokens, mask = padded(prompts, model.device)
-        encoded = model.get_encoder()(input_ids=tokens, attention_mask=mask).last_hidden_state
+        inputs = [padded(rows, model.device) for rows in _in_parts(prompts)]
+        encoded = [model.get_encoder()(tokens, mask).last_hidden_state for tokens, mask in inputs]
         rows = [prompts.index(request.prompt) for request in requests]
-        self._encoded, self._mask = encoded[rows], mask[rows]
+        self._encoded = memory.stacked(encoded, 1)[rows]
+        self._mask = memory.stacked([mask for _, mask in inputs], 1)[rows]
         openings = torch.tensor([request.opening for request in requests], device=model.device)
         self.first_logits = self.feed(openings)[:, -1]
+        memory.let_grow(self._state)
 
     def feed(self, tokens: Tensor) -> Tensor:
         logits, self._state = _advance(
@@ -104,7 +125,7 @@ class Seq2SeqBatch:
         return logits
 
     def keep(self, rows: Tensor) -> None:
-        self._encoded, self._mask = self._encoded[rows], self._mask[rows]
+        self._encoded, self._mask = memory.kept(self._encoded, rows), self._mask[rows]
         self._state.reorder_cache(rows)
 
 

@@ -41,6 +41,13 @@ class Codec:
                 if (path / "generation_config.json").exists()
                 else GenerationConfig.from_model_config(self.config)
             )
+            # Several times as fast as its wrapper, on a short text.
+            self._backend = self.tokenizer.backend_tokenizer
+        self._backend.no_truncation()
+        self._backend.no_padding()
+        self._chat = self.tokenizer.chat_template and TODAY.sub(
+            _fixed_day, self.tokenizer.get_chat_template()
+        )
         self.seq2seq: bool = self.config.is_encoder_decoder
         self.start: int = generation.decoder_start_token_id
         self.suppressed: list[int] = generation.suppress_tokens or []
@@ -58,20 +65,28 @@ class Codec:
         spellings = "|".join(map(re.escape, self.controls.values())) or "(?!)"
         self._control_start = re.compile(f"(?={spellings})(.)", re.DOTALL)
 
+    @property
+    def numbers_kept(self) -> int:
+        """About how many keys and values the model keeps for a token."""
+        config = self.config.get_text_config()
+        heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+        width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        return int(2 * config.num_hidden_layers * heads * width)
+
     def defuse(self, text: str) -> str:
         """Break up with a space whatever spells a control token, so that text stays text."""
         return self._control_start.sub(r"\1 ", text)
 
     def encode(self, text: str) -> Tokens:
-        return tuple(self.tokenizer.encode(self.defuse(text), add_special_tokens=False))
+        return tuple(self._backend.encode(self.defuse(text), add_special_tokens=False).ids)
 
     def decode(self, tokens: Sequence[int]) -> str:
-        text: str = self.tokenizer.backend_tokenizer.decode(list(tokens), skip_special_tokens=True)
+        text: str = self._backend.decode(list(tokens), skip_special_tokens=True)
         return text
 
     def layout(self, turns: Sequence[Turn]) -> str:
         """The turns as the model reads them: through its chat template, if it has one."""
-        if not self.tokenizer.chat_template:
+        if not self._chat:
             return self.defuse("\n\n".join(turn.content for turn in turns))
         with blame("the model's chat template refuses the prompt"):
             text: str = self.tokenizer.apply_chat_template(
@@ -79,13 +94,13 @@ class Codec:
                 tokenize=False,
                 add_generation_prompt=True,
                 enable_thinking=False,
-                chat_template=TODAY.sub(_fixed_day, self.tokenizer.get_chat_template()),
+                chat_template=self._chat,
             )
         return text
 
     def prompt(self, layout: str) -> Tokens:
         # A chat template writes the beginning-of-text token itself.
-        return tuple(self.tokenizer.encode(layout, add_special_tokens=not self.tokenizer.chat_template))
+        return tuple(self._backend.encode(layout, add_special_tokens=not self._chat).ids)
 
     def opening(self, text: str = "", tag: str | None = None) -> Tokens:
         """The tokens that an output is made to start with."""

@@ -13,9 +13,6 @@ from harness.engines.codec import Codec
 from harness.engines.constraints import Automaton
 from harness.engines.exact import Float64, between_steps, settle
 
-# Dropping finished rows copies the batch's keys and values, so it waits until this share is idle.
-IDLE_SHARE = 1 / 8
-
 
 @dataclass
 class Row:
@@ -44,12 +41,11 @@ class Decoder:
         for step in range(1, self.decoding.max_tokens + 1):
             tokens = self._choose(group, active, logits)
             for row, token in zip(active, tokens.tolist(), strict=True):
-                if not row.finished:
-                    self._append(row, token)
-            going = [place for place, row in enumerate(active) if not row.finished]
+                self._append(row, token)
+            going = _unfinished(active)
             if not going or step == self.decoding.max_tokens:
                 break
-            if len(going) <= len(active) * (1 - IDLE_SHARE):
+            if len(going) < len(active):
                 batch.keep(torch.tensor(going, device=tokens.device))
                 active, tokens = [active[place] for place in going], tokens[going]
             logits = batch.feed(tokens[:, None])[:, 0]
@@ -61,14 +57,12 @@ class Decoder:
 
     def _choose(self, group: Group, rows: list[Row], logits: Tensor) -> Tensor:
         for row in rows:
-            if row.random and not row.finished:  # the best logit after Gumbel noise is a sample
-                noise = self.decoding.temperature * row.random.gumbel(size=logits.shape[1])
-                row.noise = torch.from_numpy(noise).to(logits.device)
+            if row.random:  # the best logit after Gumbel noise is a sample
+                uniform = torch.from_numpy(1 - row.random.random_sample(logits.shape[1])).to(logits.device)
+                row.noise = uniform.log_().neg_().log_().mul_(-self.decoding.temperature)
 
         def in_float64(place: int) -> Tensor:
             row = rows[place]
-            if row.finished:
-                return logits[place]
             so_far = row.request._replace(opening=(*row.request.opening, *row.tokens))
             with Float64():
                 return self._scores([row], group.start([so_far], exact=True).first_logits)[0]
@@ -95,6 +89,13 @@ class Decoder:
         if self.decoding.stop:
             text = self.codec.decode(row.tokens)
             row.finished = any(stop in text for stop in self.decoding.stop)
+
+
+def _unfinished(rows: Sequence[Row]) -> list[int]:
+    """Their places, with the last ones moved into the gaps."""
+    going = [place for place, row in enumerate(rows) if not row.finished]
+    last = reversed(going)
+    return [next(last) if row.finished else place for place, row in enumerate(rows[: len(going)])]
 
 
 @torch.inference_mode()

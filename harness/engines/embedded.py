@@ -15,9 +15,9 @@ from harness.engines.decoding import Decoder, score
 from harness.engines.weights import load_model, use_threads
 from harness.store.cache import Cache
 
-BATCH_SIZE = 64
-# Long prompts go in smaller batches, to bound the memory that attention takes.
-BATCH_TOKENS = 8192
+BATCH_SIZE = 192
+# Long prompts and large models go in smaller batches, to bound the memory of their keys and values.
+BATCH_NUMBERS = 1 << 28
 KEPT_PREFIX_TOKENS = 16384
 
 
@@ -36,7 +36,7 @@ class EmbeddedEngine(Engine):
     def _generate(self, requests: list[Request], decoding: Decoding) -> Iterator[dict[int, Completion]]:
         automaton = self.automaton(decoding.pattern) if decoding.pattern else None
         decoder = Decoder(self.codec, decoding, automaton, self.exact)
-        for group, batch in self._batches(requests):
+        for group, batch in self._batches(requests, decoding.max_tokens):
             yield dict(zip(batch, decoder.decode(group, list(batch.values())), strict=True))
 
     def _score(self, requests: list[Request]) -> Iterator[dict[int, list[float]]]:
@@ -47,14 +47,18 @@ class EmbeddedEngine(Engine):
         self._model, self._recent = None, {}
         torch.cuda.empty_cache()
 
-    def _batches(self, requests: list[Request]) -> Iterator[tuple[Group, dict[int, Request]]]:
-        """Requests by position, in batches of like length."""
+    def _load(self) -> None:
+        self._model = load_model(self.checkpoint.path, self.precision)
+        linear.speed_up(self._model)
+        self._shares_prefixes = prefix.enable_sharing(self._model)
+
+    def _batches(self, requests: list[Request], new: int = 0) -> Iterator[tuple[Group, dict[int, Request]]]:
+        """Requests by position, in batches of like length. Each may write `new` tokens."""
         use_threads(self.settings.threads)
         torch.set_float32_matmul_precision("highest")  # TF32's noise is above the near-tie bound
         if self._model is None:
-            self._model = load_model(self.checkpoint.path, self.precision)
-            linear.speed_up(self._model)
-            self._shares_prefixes = prefix.enable_sharing(self._model)
+            self._load()
+        numbers_kept = self.codec.numbers_kept
         for shared, positions in self._groups(requests):
             group = self._group(shared)
             batch: dict[int, Request] = {}
@@ -63,8 +67,8 @@ class EmbeddedEngine(Engine):
                 request = requests[position]
                 width = len(request.continuations) or 1
                 rows += width
-                tokens = rows * (len(request.prompt) - len(shared))
-                if batch and (rows > (self.settings.batch_size or BATCH_SIZE) or tokens > BATCH_TOKENS):
+                numbers = rows * (len(request.prompt) - len(shared) + new) * numbers_kept
+                if batch and (rows > (self.settings.batch_size or BATCH_SIZE) or numbers > BATCH_NUMBERS):
                     yield group, batch
                     batch, rows = {}, width
                 batch[position] = request

@@ -18,12 +18,15 @@ FAMILIES = ("llama", "mistral", "qwen2", "qwen3", "olmo2", "granite", "smollm3")
 SMALLEST_GROUP = 8
 
 
+def is_plain(config: Any) -> bool:
+    return config.model_type in FAMILIES and not getattr(config, "sliding_window", None)
+
+
 def enable_sharing(model: Any) -> bool:
     """Switch the model to the attention below, if that gives the same result."""
-    if model.config.model_type not in FAMILIES or getattr(model.config, "sliding_window", None):
-        return False
-    model.set_attn_implementation(ATTENTION)
-    return True
+    if plain := is_plain(model.config):
+        model.set_attn_implementation(ATTENTION)
+    return plain
 
 
 def groups(prompts: Sequence[Tokens]) -> Iterator[tuple[Tokens, list[int]]]:

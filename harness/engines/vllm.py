@@ -151,8 +151,5 @@ class VllmEngine(Engine):
 
     def _cache_bytes(self) -> int:
         """On a CPU, vLLM would otherwise claim most of the machine's memory."""
-        config = self.codec.config.get_text_config()
-        heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
-        width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-        token = 2 * config.num_hidden_layers * heads * width * getattr(torch, self.precision).itemsize
+        token = self.codec.numbers_kept * getattr(torch, self.precision).itemsize
         return int(token * max(CPU_CACHE_TOKENS, 2 * self.window))

@@ -1,6 +1,7 @@
 """From outputs to a task's scores."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from statistics import fmean
 from typing import Self
 
@@ -48,14 +49,12 @@ def row_scores(
 ) -> list[float]:
     """A missing output is wrong, whatever the metric would make of an empty one."""
     assert metric.rows
-    given = {
-        place: output or ""
-        for place, output in enumerate(outputs)
-        if metric.pooled or (output is not None and (metric.blank_counts or output.strip()))
-    }
-    found = metric.rows(list(given.values()), [references[place] for place in given]) if given else []
-    scores = dict(zip(given, found, strict=True))
-    return [scores.get(place, 0.0) for place in range(len(outputs))]
+    counted = [
+        metric.pooled or (each is not None and bool(metric.blank_counts or each.strip())) for each in outputs
+    ]
+    given = [output or "" for output in compress(outputs, counted)]
+    found = iter(metric.rows(given, list(compress(references, counted))) if given else ())
+    return [next(found) if counts else 0.0 for counts in counted]
 
 
 def score_table(
@@ -65,7 +64,9 @@ def score_table(
     scored = [example for example in examples if example.references]
     texts = [outputs.get(example.key) for example in scored]
     references = [example.answers for example in scored]
-    keys = pl.DataFrame([row.key for row in scored], {"dataset": pl.String, "id": pl.String}, orient="row")
+    keys = pl.DataFrame(
+        [pl.Series(part, [getattr(row, part) for row in scored], pl.String) for part in ("dataset", "id")]
+    )
     return keys.with_columns(
         pl.Series(name, row_scores(metric, texts, references), pl.Float64)
         for name, metric in metrics.items()

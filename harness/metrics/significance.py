@@ -12,6 +12,8 @@ ALPHA = 0.05
 RESAMPLES = 9999
 # Bounds the memory that resampling takes.
 CELLS = 2_000_000
+# From this many rows on, a mean is as good as normal, and resampling would take minutes.
+MANY_ROWS = 20_000
 
 
 def interval(scores: Sequence[float]) -> tuple[float, float]:
@@ -20,6 +22,9 @@ def interval(scores: Sequence[float]) -> tuple[float, float]:
 
     if min(scores) == max(scores):
         return scores[0], scores[0]
+    if len(scores) >= MANY_ROWS:
+        low, high = stats.norm.interval(1 - ALPHA, fmean(scores), stats.sem(scores))
+        return float(low), float(high)
     batch = max(1, CELLS // len(scores))
     found = stats.bootstrap(
         (scores,), np.mean, n_resamples=RESAMPLES, batch=batch, method="percentile", rng=0
@@ -33,6 +38,8 @@ def p_value(differences: Sequence[float], alternative: str = "two-sided") -> flo
 
     if len(differences) < 2:
         return 1.0
+    if len(differences) >= MANY_ROWS and min(differences) < max(differences):
+        return float(stats.ttest_1samp(differences, 0, alternative=alternative).pvalue)
     found = stats.permutation_test(
         (differences,),
         np.mean,

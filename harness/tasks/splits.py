@@ -34,6 +34,11 @@ class Splits:
         is_divided = self._found[self.data] != [self.data] and self.task.is_split(self.data)
         return self._required([self.data], "dev") if is_divided else self.examples("dev")
 
+    @property
+    def home(self) -> Path:
+        """The folder in which further splits are found."""
+        return self.data if self.data.is_dir() and self._found[self.data] != [self.data] else self.data.parent
+
     def has(self, role: Role) -> bool:
         return bool(self._with_role(role))
 
@@ -73,7 +78,11 @@ class Splits:
 
     def _find(self, path: Path) -> list[Path]:
         if not translations.is_translation(path) and (found := self.task.splits_in(path)):
-            return found
+            divided = found != [path]  # translations of its parts lie in it, or beside it
+            return (
+                found
+                + sorted((path if path.is_dir() else path.parent).glob(f"*{translations.SUFFIX}")) * divided
+            )
         if not path.exists():
             raise InputError(f"{path} does not exist")
         if not path.is_dir():  # its reader will say what is wrong with it

@@ -27,18 +27,17 @@ class Translation:
     """An `id`, a `finding`, and whether it was `corrected`."""
 
 
-def translate(language: str, *, out: StrPath | None = None, **options: Any) -> Translation:
+def translate(into: str, *, out: StrPath | None = None, **options: Any) -> Translation:
     """Translate the training rows, or those of `split`, into a file that is read with the data in `out`."""
     with closing(Context(options)) as context:
         settings, task = context.settings, context.task.variants()[-1]
         splits, role = context.splits(task), settings.split or "train"
         rows = splits.training() if role == "train" else splits.held_out(role)
-        if not (rows := [row for row in rows if row.dataset != language and not translations.is_made(row)]):
-            raise InputError(f"{settings.data} has no {role} rows to translate into {language}")
-        folder = Path(out or (splits.data if splits.data.is_dir() else splits.data.parent))
-        path = _free(folder / f"{role}.{language}{translations.SUFFIX}", settings.force)
+        if not (rows := [row for row in rows if row.dataset != into and not translations.is_made(row)]):
+            raise InputError(f"{settings.data} has no {role} rows to translate into {into}")
+        path = _free(Path(out or splits.home) / f"{role}.{into}{translations.SUFFIX}", settings.force)
         rows = rows[: settings.limit]
-        made = translating.translate(task, rows, language, context.teacher(), context.bench.embedder)
+        made = translating.translate(task, rows, into, context.teacher(), context.bench.embedder)
     if lost := [str(row) for row, new in zip(rows, made, strict=True) if not new]:
         note(f"{len(lost)} rows are left out, as a sentence got no whole translation: {some(lost)}")
     return _reviewed(task, [(row, new) for row, new in zip(rows, made, strict=True) if new], path)

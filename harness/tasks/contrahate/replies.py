@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -39,7 +40,7 @@ def read(path: Path, encoding: str | None = None) -> list[tuple[str, str]]:
             # More cells are a reply with unquoted separators; empty ones are a spreadsheet's padding.
             while not cells[-1]:
                 cells.pop()
-            rows.append((id[1], separator.join(cells[1:]).strip()))
+            rows.append((unicodedata.normalize("NFKC", id[1]), separator.join(cells[1:]).strip()))
     except csv.Error as error:
         hint = "; a reply with quotes or line breaks goes in quotes, with its own quotes doubled"
         raise InputError(f"{path}, line {titles + reader.line_num}: {error}{hint}") from None

@@ -1,5 +1,6 @@
 """Putting a query's passages in order."""
 
+import csv
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from harness.metrics.baselines import Baseline, rule
 from harness.progress import note
 from harness.retrieval import bm25
 from harness.spool import Spool, Spooled
+from harness.tables import TITLE_ROWS
 from harness.tasks.base import Answered, Task
 from harness.tasks.msmarco import CREDIT, LICENCE, SERVER
 from harness.tasks.shapes import Ranking
@@ -58,8 +60,8 @@ class Reranking(Task):
         return str(example.input["query"] or example.id)
 
     def is_split(self, path: Path) -> bool:
-        line = opening(path, self.encoding).strip().partition("\n")[0]
-        return line.count("\t") >= 3 and "qrels" not in path.name.lower()
+        lines = opening(path, self.encoding).split("\n")[:TITLE_ROWS]
+        return any(line.strip().count("\t") >= 3 for line in lines) and "qrels" not in path.name.lower()
 
     def read(self, split: Path) -> list[Example]:
         """A line at a time, in any order of queries. The passages wait on disk until they are asked for."""
@@ -111,14 +113,24 @@ class Reranking(Task):
     def _rows(
         self, path: Path, columns: str, separator: str | None = None
     ) -> Iterator[tuple[str, list[str]]]:
-        """With quoting off: passages hold stray quotes."""
-        count = len(columns.split(","))
+        """With quoting off, as passages hold stray quotes, unless the line's first id is in quotes too."""
+        count, titles, is_top = len(columns.split(",")), [], True
         for place, line in read_lines(path, self.encoding):
-            cells = [cell.strip() for cell in line.split(separator, count - 1)]
-            if len(cells) != count:
-                raise InputError(f"{place}: expected {columns}, parted by tabs")
-            if cells[0].lower() != "qid":
-                yield place, cells
+            parts = (
+                next(csv.reader([line], delimiter="\t")) if line.startswith('"') else line.split(separator)
+            )
+            cells = list(filter(None, map(str.strip, parts)))
+            if len(cells) == count:
+                is_top = False
+                yield from [(place, cells)] * (cells[0].lower() != "qid")
+            elif is_top and len(titles) < TITLE_ROWS:
+                titles.append(place)
+            elif cells:
+                raise InputError(f"{titles[0] if is_top else place}: expected {columns}, parted by tabs")
+        if titles and is_top:
+            raise InputError(f"{titles[0]}: expected {columns}, parted by tabs")
+        if titles:
+            note(f"{titles[0]}: passing over {len(titles)} lines that are not {columns}")
 
     def metrics(self, embedder: Embedder) -> dict[str, Metric]:
         return {f"mrr@{DEPTH}": best_of(f"reciprocal rank|depth:{DEPTH}", _reciprocal_rank)}

@@ -77,7 +77,9 @@ def named_state(state: Mapping[str, str]) -> State:
     parts = (
         (domain_name(key.partition("-")[0]), key.partition("-")[2], value) for key, value in state.items()
     )
-    return {f"{domain}-{slot_name(domain, slot)}": _value(value) for domain, slot, value in parts if value}
+    return {
+        f"{domain}-{slot_name(domain, slot)}": _value(each) for domain, slot, each in parts if each.strip()
+    }
 
 
 def named_acts(acts: Iterable[Act]) -> list[Act]:
@@ -87,7 +89,7 @@ def named_acts(acts: Iterable[Act]) -> list[Act]:
             return kind if kind in GENERAL_ACTS else "general", "", "", ""
         return kind, domain, slot_name(domain, slot), _value(value)
 
-    return list(dict.fromkeys(named(*act) for act in acts))
+    return list(dict.fromkeys(named(*act) for act in acts)) or [("general", "", "", "")]
 
 
 def _value(text: str) -> str:
@@ -116,7 +118,7 @@ def write_acts(acts: Iterable[Act]) -> str:
     written = (
         f"{kind} {domain} {slot}={value};" if slot else f"{kind};" for kind, domain, slot, value in acts
     )
-    return " ".join(written) or "general;"
+    return " ".join(written)
 
 
 def read_acts(text: str) -> list[Act]:

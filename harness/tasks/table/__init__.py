@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -79,20 +80,20 @@ class Table(Task):
             raise InputError("name the columns that the model reads: pass --input, or set `input`")
         required = [*self.input, *filter(None, [self.id])]
         rows = read_table(split, required, [*self.reference, self.id or "id"], self.encoding)
-        given = [column for column in self.reference if any(row.get(column, "") != "" for _, row in rows)]
-        if self.reference and not given and self.role(split) != "test":
-            note(f"{split} has no references, as it has nothing under {some(self.reference)}")
         shape, examples = self.shape, []
         for number, (place, row) in enumerate(rows, 1):
             if not (id := row.get(self.id or "id", str(number))):
                 raise InputError(f"{place} has no id")
-            cells = [row[column] for column in given if row.get(column, "") != ""]
-            if self.several and given and not cells:  # an empty cell says that no label applies
-                cells = [[]]
+            cells = [row[column] for column in self.reference if row.get(column, "") != ""]
             with blame(place):
                 answers = [shape.text(self._parsed(cell)) for cell in cells]
             inputs = {column: row[column] for column in self.input}
             examples.append(Example(self.name, str(id), inputs, tuple(map(Reference, answers))))
+        if not any(row.references for row in examples):
+            if self.reference and self.role(split) != "test":
+                note(f"{split} has no references, as it has nothing under {some(self.reference)}")
+        elif self.several:  # an empty cell says that no label applies
+            return [replace(row, references=row.references or (Reference("[]"),)) for row in examples]
         return examples
 
     def read_submission(self, path: Path) -> list[tuple[str, Any]]:

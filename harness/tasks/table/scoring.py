@@ -16,7 +16,7 @@ from harness.metrics.bleu import corpus_bleu
 from harness.metrics.cosine import best_cosine
 from harness.metrics.labels import accuracy, label_metrics
 from harness.tasks.shapes import Json, Label, Labels, Shape
-from harness.text import terms
+from harness.text import one_line, terms
 
 
 def chosen_metrics(names: Sequence[str], shape: Shape, embedder: Embedder) -> dict[str, Metric]:
@@ -49,7 +49,9 @@ def _built_in(shape: Shape, embedder: Embedder) -> tuple[dict[str, Metric], list
         "chrf": overlap.chrf,
         "rouge_l": overlap.rouge_l(terms, "words"),
         "f1": overlap.token_f1(terms, "words"),
-        "accuracy": overlap.exact_match(lambda text: text.casefold().split(), "but for case and spacing"),
+        "accuracy": overlap.exact_match(
+            lambda text: one_line(text).casefold().split(), "but for case and spacing"
+        ),
         "bleu": corpus_bleu("13a"),
         "bleu_zh": corpus_bleu("zh"),
         "sbert": best_cosine(embedder.name, embedder),
