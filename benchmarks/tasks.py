@@ -43,6 +43,10 @@ def as_files(parts):
 
 
 def squad(name, sizes):
+    def question(paragraph):
+        """Version 2 has its impossible questions last, so there each paragraph needs a seed of its own."""
+        return shuffled(paragraph["qas"], paragraph["context"] if "v2" in name else 0)[:1]
+
     def files(data):
         """By article, with one question of each paragraph that is drawn."""
         articles = load(data / "squad" / name)["data"]
@@ -50,15 +54,7 @@ def squad(name, sizes):
         parts = {}
         for (role, own), size in zip(divided(articles, *shares).items(), sizes, strict=True):
             paragraphs = shuffled(paragraph for article in own for paragraph in article["paragraphs"])[:size]
-            parts[role] = {
-                "data": [
-                    {
-                        "paragraphs": [
-                            each | {"qas": shuffled(each["qas"], each["context"])[:1]} for each in paragraphs
-                        ]
-                    }
-                ]
-            }
+            parts[role] = {"data": [{"paragraphs": [each | {"qas": question(each)} for each in paragraphs]}]}
         return as_files(parts)
 
     return files
@@ -201,7 +197,7 @@ def dialogues(data):
     return {
         f"{language}_{role}.json": json.dumps(rows)
         for language in ("en", "fr")
-        for role, rows in divided(load(data / f"x-risawoz/{language}_fewshot.json"), 50, 2, 8).items()
+        for role, rows in divided(load(data / f"x-risawoz/{language}_fewshot.json"), 40, 2, 7).items()
     }
 
 

@@ -4,6 +4,7 @@ import json
 import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
@@ -72,6 +73,8 @@ class Distillation:
         views = [splits_of(variant) for variant in self.variants]
         pool, data = views[-1].training(), views[-1].data
         self.train = [view.training(quiet=True, everything=self.task.open_ended)[:limit] for view in views]
+        if not (self.task.open_ended or "references" in self.origins):  # so the teacher labels them all
+            self.train = [[replace(row, references=()) for row in rows] for rows in self.train]
         self.dev = [_sample(view.task, view.held_out("dev"), settings.dev_rows) for view in views]
         if not pool:
             raise InputError(f"found no training rows at {data}: their split's name must hold 'train'")
@@ -208,7 +211,10 @@ class Distillation:
                 return None
             stored = self._stored(model, tokenizer, epoch) if epoch else engine
             scores = self._on_dev(0, self.quick_program, stored)[1].values()
-            return fmean([each.score for each in scores], [each.n for each in scores])
+            means = (
+                fmean(s.metrics[name] or 0 for name in self.task.checkpoint_by or [s.main]) for s in scores
+            )
+            return fmean(means, [each.n for each in scores])
 
         # A teacher that promises nothing may have given another corpus since the checkpoint was written.
         checkpoint = self.work / f"checkpoint-{digest(course)[:12]}.pt"

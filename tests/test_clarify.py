@@ -9,6 +9,7 @@ from sklearn.metrics import average_precision_score
 from support import command, json_lines, write
 
 import retort
+from distill import pipeline
 from harness.tasks.base import Tools
 from harness.tasks.clarify import dump
 from harness.tasks.clarify.evpi import evpi
@@ -107,3 +108,14 @@ def test_a_bad_dump_is_named(text, message):
     write(forum(Path("dump"), 3) / "Comments.xml", text)
     result = command("data", "dump", task="clarify")
     assert (result.exit_code, message in result.stderr) == (2, True)
+
+
+def test_a_student_can_learn_from_evpi_alone(teacher, students, monkeypatch):
+    courses, train = [], pipeline.train
+    monkeypatch.setattr(pipeline, "train", lambda *given: courses.append(given[1]) or train(*given))
+    options = {"task": "clarify", "data": forum(Path("dump"), 11), "model": teacher, "engine": "transformers"}
+    retort.distill(**options, student=students["mt5"], learn_from=["teacher"], limit=1, epochs=1, dev_rows=1)
+    [run] = retort.run("evpi", **options, split="train", limit=1)
+    values = run.rows.filter("chosen")["scores"][0].to_numpy()
+    yeses = [lesson.targets[0][1] for lesson in courses[0]]
+    assert max(yeses) == pytest.approx(1 / (1 + np.exp(-values.max())))

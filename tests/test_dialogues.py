@@ -147,6 +147,8 @@ def test_what_a_conversation_needs_is_named(teacher):
     options = DATA | {"model": teacher, "engine": "transformers"}
     write("data/en_test.json", json.dumps([{"dialogue_id": 1, "dialogue": [{"user_utterance": "Hello"}]}]))
     assert "only be answered with --full" in command("run", "direct", **options, split="test").stderr
+    wrong = write("a.jinja", "---\nuses: {other: _acts.jinja}\n---\n{{ user }}")
+    assert "the function plan cannot use" in command("run", wrong, "--full", **options).stderr
     shutil.rmtree("data/db_en")
     assert "put db_en beside the data" in command("run", "direct", "--full", **options).stderr
 
@@ -157,6 +159,9 @@ def test_one_student_learns_every_step_and_chats(teacher, students, monkeypatch)
     options = DATA | {"model": teacher, "engine": "transformers", "teachers": ["direct"], "dev_rows": 1}
     bundle, submission = retort.ship(**options, student=students["mt5"], epochs=1, limit=3)
     assert retort.verify(submission.path).identical
+    [dev] = (each.metrics for name, each in bundle.manifest.training.scores.items() if "bundle" in name)
+    best = max(bundle.manifest.training.untrained, *bundle.manifest.training.dev_by_epoch)
+    assert best == pytest.approx((dev["jga"] + dev["da_accuracy"] + dev["bleu"]) / 3, abs=0.02)
     decode = bundle.engine(EngineSettings(), Cache(None)).codec.decode
     assert [decode(lesson.targets[0][0]) for lesson in courses[0][4:8]] == [
         "hotel name=Aldby Inn;",

@@ -8,7 +8,7 @@ from support import DEMO, SMOL, tiny_teacher
 
 import retort
 from distill.settings import FLAN_T5_SMALL
-from harness.engines import exact, open_engine, prefix
+from harness.engines import batch, exact, open_engine, prefix
 from harness.engines.base import Decoding, EngineSettings, Request
 from harness.engines.batch import Group
 from harness.engines.codec import Turn
@@ -222,3 +222,17 @@ def test_a_broken_model_is_refused(tmp_path, damage):
         save_file({name: t.clone() for name, t in load_file(file).items() if "q_proj" not in name}, file)
     with pytest.raises(retort.InputError, match="the model in"):
         retort.run("evidence/en", task="contrahate", data=DEMO, model=str(file.parent), engine="transformers")
+
+
+def test_the_attention_for_a_gpu_gives_the_same_tokens(teacher, monkeypatch):
+    requests = [Request((*range(5, 40), *range(50, 50 + length))) for length in range(1, 12)]
+
+    def decoded():
+        return open_engine(teacher, EngineSettings(engine="transformers"), Cache(None)).generate(
+            requests, Decoding(30)
+        )
+
+    on_cpu = decoded()
+    monkeypatch.setattr(prefix, "_fused", prefix._plain)
+    monkeypatch.setattr(batch, "TOKENS_AT_A_TIME", 12)
+    assert decoded() == on_cpu

@@ -61,7 +61,7 @@ def test_a_wrong_or_missing_file_leaves_nothing(fetch, content, code, message):
 def test_only_the_wanted_part_of_an_archive_is_unpacked(fetch):
     archive({"top/set/dev/a.txt": b"rows", "top/code.py": b"", "../../set/train/b.txt": b"b"})
     assert (
-        fetch(Download("https://example.org/a.tar.gz", "all", "set/*/*.txt", {"dev/*": SUM})).exit_code == 0
+        fetch(Download("https://example.org/a.tar.gz", "all", ["set/*/*.txt"], {"dev/*": SUM})).exit_code == 0
     )
     assert sorted(map(str, Path("data").rglob("*.*"))) == [
         "data/all/set/dev/a.txt",
@@ -72,7 +72,7 @@ def test_only_the_wanted_part_of_an_archive_is_unpacked(fetch):
 def test_too_large_an_archive_is_refused(fetch, monkeypatch):
     archive({"a.txt": b"0" * 2000})
     monkeypatch.setattr(limits, "UNPACKED_BYTES", 1000)
-    assert "limit of 1,000 bytes" in fetch(Download("https://example.org/a.tar.gz", "all", "*.txt")).stderr
+    assert "limit of 1,000 bytes" in fetch(Download("https://example.org/a.tar.gz", "all", ["*.txt"])).stderr
 
 
 @pytest.mark.parametrize(

@@ -299,9 +299,9 @@ def test_a_thousand_passages_a_query_stay_on_disk(teacher):
     assert run.examples == retort.data(data, task="msmarco-rerank")
 
 
-def test_a_missing_row_never_raises_corpus_bleu():
+def test_a_missing_row_counts_in_corpus_bleu_as_a_wholly_wrong_one():
     references = [["a b c d e f g h"], ["i j k l m n o p"]]
-    for other in ("i j k l m n o p", "x", "x " * 40):
+    for other in ("i j k l m n o p", "i", "x " * 8):
         given, missing = (
             np.mean(row_scores(corpus_bleu("13a"), ["a b c d e f g h", each], references))
             for each in (other, None)
@@ -315,3 +315,22 @@ def test_passages_as_a_spreadsheet_saves_them():
     assert retort.data(write("a.tsv", saved), task="msmarco-rerank") == clean
     for text in ("1;7;ale;text\n", "1\t7\tale\ttext\n1\t8\tale\ttext\tremark\n"):
         assert "parted by tabs" in command("data", write("a.tsv", text), task="msmarco-rerank").stderr
+
+
+@pytest.mark.parametrize(
+    ("task", "file", "text"),
+    [
+        ("corgi-detect", "dev/non-biased.json", "<html>404</html>"),
+        ("risawoz", "fr_dev.json", ""),
+        (
+            "table",
+            "dev.es.translated.jsonl",
+            '{"dataset": "table", "id": "9", "input": {"text": "a"}, "references": [["a"]]}',
+        ),
+    ],
+)
+def test_a_damaged_part_of_the_data_is_named_and_not_passed_over(task, file, text):
+    options = write_sample(task, "data")
+    write(f"data/{file}", text)
+    with pytest.raises(retort.InputError, match=file):
+        retort.data(**options)

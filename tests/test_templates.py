@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -82,11 +83,12 @@ def test_a_chat_template_gets_no_date_and_no_second_start_token(teacher):
     # As in open-unlearning 98 and vLLM 27517.
     from tokenizers.processors import TemplateProcessing
 
-    codec = Codec(Path(teacher))
+    dated = shutil.copytree(teacher, Path("dated"))
+    write(dated / "chat_template.jinja", "<|start|>{{ strftime_now('%Y-%m-%d') }} {{ messages[0].content }}")
+    codec = Codec(dated)
     codec.tokenizer.backend_tokenizer.post_processor = TemplateProcessing(
         "<|start|> $A", None, [("<|start|>", 1)]
     )
-    codec.tokenizer.chat_template = "<|start|>{{ strftime_now('%Y-%m-%d') }} {{ messages[0].content }}"
     layout = codec.layout([Turn("user", "Hi")])
     assert layout == "<|start|>2025-01-01 Hi"
     assert codec.prompt(layout).count(1) == 1

@@ -65,17 +65,25 @@ def _attend(
         return sdpa_attention_forward(module, query, key, value, mask, scaling=scaling, **kwargs)
     prefix = shared_prefix.layers[module.layer_idx]
     rows, heads, steps, width = query.shape
-    key_heads, length = prefix.keys.shape[1:3]
+    key_heads = key.shape[1]
     # Query heads that share a key head are folded into the steps, so that no key is repeated.
-    query = (query * scaling).reshape(rows, key_heads, -1, width)
-    own = (query @ key.mT).view(rows, heads, steps, -1)
-    own = (own if mask is None else own + mask).view(rows, key_heads, -1, own.shape[-1]).transpose(0, 1)
-    common = query.transpose(0, 1).reshape(key_heads, -1, width) @ prefix.keys[0].mT
-    weights = torch.cat([common.view(key_heads, rows, -1, length), own], -1).softmax(-1)
-    output = (weights.flatten(1, 2)[..., :length] @ prefix.values[0]).view(key_heads, rows, -1, width)
-    output = output.transpose(0, 1) + weights[..., length:].transpose(0, 1) @ value
+    query = query.reshape(rows, key_heads, -1, width)
+    attend = _fused if query.is_cpu else _plain
+    mask = None if mask is None else mask.repeat(1, 1, heads // key_heads, 1)
+    own, own_mass = attend(query, key, value, attn_mask=mask, scale=scaling)
+    together = query.transpose(0, 1).reshape(1, key_heads, -1, width)
+    common, mass = attend(together, prefix.keys, prefix.values, attn_mask=None, scale=scaling)
+    share = (mass.reshape(key_heads, rows, -1).transpose(0, 1) - own_mass).sigmoid().to(own.dtype)
+    output = own.lerp(common.reshape(key_heads, rows, -1, width).transpose(0, 1), share[..., None])
     return output.reshape(rows, heads, steps, width).transpose(1, 2), None
 
 
+def _plain(query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None, scale: float) -> Any:
+    """Attention, and the logarithm of its softmax's denominator. For that, torch has no public function."""
+    scores = query @ key.mT * scale + (0 if attn_mask is None else attn_mask)
+    return scores.softmax(-1) @ value, scores.float().logsumexp(-1)
+
+
+_fused = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
 AttentionInterface.register(ATTENTION, _attend)
 AttentionMaskInterface.register(ATTENTION, eager_mask)

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, lru_cache, partial
 from itertools import cycle, islice, pairwise
+from typing import Any
 
 from harness.engines.base import Decoding, Engine, Request
 from harness.engines.codec import Tokens
@@ -153,7 +154,7 @@ class Job:
                     [blank] * len(prompter.items(example)) if prompter.settings.each else blank
                 )
             elif isinstance(step, Call) and step.gives != OUTPUT:
-                found[step.gives] = self.task.functions[step.call](example, found, self._tools)
+                found[step.gives] = self._called(step, example, found)
         return found
 
     @cached_property
@@ -204,8 +205,12 @@ class Job:
             asked.append((sheet, self.requests(step, prompts)))
         return asked
 
+    def _called(self, step: Call, example: Example, found: Found) -> Any:
+        with blame(f"the function {step.call} cannot use the variables {some(found)} of {example}"):
+            return self.task.functions[step.call](example, found, self._tools)
+
     def _call(self, step: Call, sheet: Sheet) -> None:
-        value = self.task.functions[step.call](sheet.example, sheet.found, self._tools)
+        value = self._called(step, sheet.example, sheet.found)
         candidate = sheet.blank(step.call)
         if step.gives == OUTPUT:  # in place of the main template's own scores
             sheet.notes, sheet.candidates, candidate.scores = sheet.rows, [], value

@@ -118,8 +118,8 @@ class Prompter:
             # An item of each kind, as a shot may have a thousand.
             places = {label: place for place, (_, label) in reversed(list(enumerate(judged)))}
             variables["judged"] = [judged[place] for place in sorted(places.values())]
-        elif self._gives in parts:
-            variables[OUTPUT] = parts[self._gives]
+        elif self._gives in parts or OUTPUT in parts:  # a step such as a draft is shown the reference
+            variables[OUTPUT] = parts[self._gives if self._gives in parts else OUTPUT]
         return variables
 
     def _fitted(self, example: Example, variables: dict[str, Any]) -> Prompt:

@@ -69,6 +69,8 @@ class Task(Strict):
     evaluated, and selects among samples."""
     learning_rate: ClassVar[float] = 1e-3
     """Less where the default student nearly knows the task already."""
+    checkpoint_by: ClassVar[Sequence[str]] = ()
+    """The metrics whose mean picks a student's epoch, where the first one sees only a part of the output."""
     source: ClassVar[Source | None] = None
     offensive: ClassVar[bool] = False
     """Whether a report covers the inputs until they are asked for."""

@@ -119,12 +119,7 @@ class Splits:
         return rows
 
     def _checked(self, path: Path) -> list[Example]:
-        if translations.is_translation(path):
-            adopted = (self.task.adopted(row, self.task.role(path)) for row in translations.read(path))
-            with blame(f"{path} holds no examples of {self.task.name}; they lack a field"):
-                rows = [row for row in adopted if row and self.task.text(row) is not None]
-        else:
-            rows = self.task.read(path)
+        rows = self._adopted(path) if translations.is_translation(path) else self.task.read(path)
         keys = set()
         for row in rows:
             if row.key in keys:
@@ -133,6 +128,16 @@ class Splits:
                 raise InputError(f"{path}: the input of the row with the id {row.id} is empty")
             check_fields(row.input | {"a reference": row.answers}, f"{path}, id {row.id}")
             keys.add(row.key)
+        return rows
+
+    def _adopted(self, path: Path) -> list[Example]:
+        task, shape, role = self.task, self.task.shape, self.task.role(path)
+        with blame(f"{path} does not hold examples of {task.name}"):
+            rows = list(filter(None, (task.adopted(row, role) for row in translations.read(path))))
+            for row in rows:  # these raise where a field or a reference is not the task's
+                task.text(row)
+                for answer in row.answers:
+                    shape.parts(row, shape.text(shape.value(answer)))
         return rows
 
     def _read(self, paths: list[Path], everything: bool = False) -> list[Example]:

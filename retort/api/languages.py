@@ -1,5 +1,6 @@
 """Translating data, and checking a translation."""
 
+import re
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -29,6 +30,8 @@ class Translation:
 
 def translate(into: str, *, out: StrPath | None = None, **options: Any) -> Translation:
     """Translate the training rows, or those of `split`, into a file that is read with the data in `out`."""
+    if not re.fullmatch("[a-z]+", into := into.lower()):
+        raise InputError(f"{into!r} is no language: give a code such as es, or a name such as swahili")
     with closing(Context(options)) as context:
         settings, task = context.settings, context.task.variants()[-1]
         splits, role = context.splits(task), settings.split or "train"

@@ -62,7 +62,10 @@ class Corgi(Task):
 
     def is_split(self, path: Path) -> bool:
         if path.suffix.lower() in (".json", ".jsonl"):
-            return any(f'"{key}"' in opening(path, self.encoding) for key in ("ori_sentence", "text"))
+            is_named = path.stem.lower() in ("biased", "non-biased")  # if damaged, it is not passed over
+            return is_named or any(
+                f'"{key}"' in opening(path, self.encoding) for key in ("ori_sentence", "text")
+            )
         return path.suffix.lower() == ".txt" and self.role(path) == "train"
 
     def splits_in(self, path: Path) -> list[Path]:

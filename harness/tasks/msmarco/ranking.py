@@ -114,7 +114,8 @@ class Reranking(Task):
         self, path: Path, columns: str, separator: str | None = None
     ) -> Iterator[tuple[str, list[str]]]:
         """With quoting off, as passages hold stray quotes, unless the line's first id is in quotes too."""
-        count, titles, is_top = len(columns.split(",")), [], True
+        count, is_top = len(columns.split(",")), True
+        titles: list[str] = []
         for place, line in read_lines(path, self.encoding):
             parts = (
                 next(csv.reader([line], delimiter="\t")) if line.startswith('"') else line.split(separator)

@@ -1,6 +1,7 @@
 """X-RiSAWOZ (Moradshahi et al., 2023): a dialogue agent that looks things up, in six languages."""
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
@@ -13,13 +14,13 @@ from harness.downloads import Download, Source
 from harness.engines.embedder import Embedder
 from harness.errors import InputError
 from harness.example import Example, Key
-from harness.files import opening
+from harness.files import as_json, opening
 from harness.metrics.base import Metric
-from harness.metrics.baselines import Baseline, nearest_answer
+from harness.metrics.baselines import Baseline, nearest_answer, rule
 from harness.tasks.base import Answered, Function, Review, Role, Task
 from harness.tasks.risawoz import database, dialogues, turns
 from harness.tasks.risawoz.languages import Bridge
-from harness.tasks.risawoz.metrics import dialogue_metrics
+from harness.tasks.risawoz.metrics import SILENCE, dialogue_metrics
 from harness.tasks.shapes import Shape, Translate
 
 ARCHIVE = "https://github.com/stanford-oval/dialogues/archive/a2d317843b2c92338112bc56fc279b73a01fb66f.tar.gz"
@@ -29,6 +30,7 @@ class Risawoz(Task):
     name = "risawoz"
     text_field = "user"
     teachers = ("few-shot",)
+    checkpoint_by = ("jga", "da_accuracy", "bleu")
     local_options = frozenset({"databases"})
     source = Source(
         "Moradshahi et al., Stanford, from Quan et al.'s RiSAWOZ",
@@ -100,7 +102,10 @@ class Risawoz(Task):
         return self.following(first, output) if output else first
 
     def is_split(self, path: Path) -> bool:
-        return path.suffix.lower() == ".json" and '"dialogue_id"' in opening(path, self.encoding)
+        is_named = re.fullmatch(r"[a-z]+_(train|fewshot|valid|dev|test)", path.stem.lower())
+        return path.suffix.lower() == ".json" and bool(
+            is_named or '"dialogue_id"' in opening(path, self.encoding)
+        )
 
     def role(self, split: Path) -> Role | None:
         return super().role(split) or ("train" if "fewshot" in split.name.lower() else None)
@@ -153,7 +158,8 @@ class Risawoz(Task):
         return dialogue_metrics(self.resources)
 
     def baselines(self, metric: Metric, embedder: Embedder) -> dict[str, Baseline]:
-        return {"nearest training turn": nearest_answer(self.text, embedder)}
+        silent = rule(lambda row: as_json(SILENCE | {"state": row.input["before"]["state"]}))
+        return {"unchanged state": silent, "nearest training turn": nearest_answer(self.text, embedder)}
 
     def submission(self, answered: Answered, number: int) -> dict[str, str]:
         [text] = super().submission(answered, number).values()
