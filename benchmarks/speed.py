@@ -68,7 +68,7 @@ def best_rate():
 
 def limit(name, rows, passes=1):
     """A causal model reads a shared prefix once."""
-    model = load_model(folder_of(name))
+    model = load_model(Path(folder_of(name)))
     sizes = {
         name: each.weight.numel() for name, each in model.named_modules() if isinstance(each, torch.nn.Linear)
     }

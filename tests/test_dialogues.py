@@ -199,9 +199,16 @@ def test_a_new_language_is_aligned_and_its_calls_find_the_rows(translator, teach
     result = retort.translate("es", **DATA, model=teacher, engine="transformers")
     first = result.examples[0]
     assert (result.findings.height, first.input["user"]) == (0, "Find me a barato hotel in Aldby.")
+    assert first.input["before"] == {"state": {}, "acts": []}
     assert first.input["gold"]["acts"] == [["recommend", "hotel", "name", "Aldby Posada"]]
     spanish = Context(DATA | {"language": "es"})
     assert spanish.splits().training() == result.examples
     assert database_in(spanish.task.resources, "es").find(
         "hotel", {"name": "Brent Posada", "pricerange": "barato"}
     ) == [1]
+
+
+def test_a_turn_that_is_left_out_still_comes_before_the_next(translator, teacher):
+    translator({"Its": "endless"})
+    _, third = retort.translate("es", **DATA, model=teacher, engine="transformers", limit=3).examples
+    assert third.input["before"]["acts"] == [["inform", "hotel", "score", "0.5"]]

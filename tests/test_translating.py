@@ -55,3 +55,10 @@ def test_a_real_model_translates():
     options = {"task": "table", "input": "text", "reference": "reply", "model": FLAN_T5_SMALL}
     [row] = retort.translate("de", data=data, **options).examples
     assert ("Haus" in row.input["text"], "Dank" in row.answers[0]) == (True, True)
+
+
+def test_hashtags_alone_are_not_sent_to_the_teacher(translator, teacher):
+    translator({"Hello": "Hola"})
+    options = {"task": "table", "input": "text", "model": teacher, "engine": "transformers"}
+    [row] = retort.translate("es", data=write("train.csv", "text\nHello. #endless 12\n"), **options).examples
+    assert row.input["text"] == "Hola. #endless 12"

@@ -1,5 +1,6 @@
 """Translating examples with the teacher, a sentence at a time."""
 
+import re
 from collections.abc import Sequence
 
 from harness.engines.base import Engine
@@ -25,7 +26,8 @@ def translate(
 
     def look_up(text: str) -> str:
         pieces = list(filter(None, map(one_line, sentences(text))))
-        wanted.extend(pieces)
+        # Hashtags, numbers and emoji alone need no translation, and make a small model loop.
+        wanted.extend(piece for piece in pieces if re.search(r"(?<![#\w])[^\W\d]", piece))
         return " ".join(known.get(piece) or piece for piece in pieces)
 
     while True:

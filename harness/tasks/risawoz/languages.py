@@ -126,7 +126,7 @@ class Bridge:
         }
         fields: dict[str, Any] = {"language": self.target, "user": translate(example.input["user"])}
         fields["before"] = turns.handed_on(
-            {"state": state(before["state"]), "acts": acts(before["acts"], entity)}
+            {"state": state(before["state"]), "acts": before["acts"] and acts(before["acts"], entity)}
         )
         new = gold._replace(
             state=state(gold.state), row=row, acts=acts(gold.acts, aligned), response=response
@@ -145,8 +145,9 @@ class Bridge:
             check = _Check(self, source, target)
             findings += [(target.id, *each) for each in dict.fromkeys(check.findings())]
             fields = target.input | {"user": check.user}
-            if examples and fields["turn"] and examples[-1].input["dialogue"] == fields["dialogue"]:
-                fields["before"] = turns.handed_on(examples[-1].input["gold"])
+            last = examples[-1].input if examples else {}
+            if (last.get("dialogue"), last.get("turn")) == (fields["dialogue"], fields["turn"] - 1):
+                fields["before"] = turns.handed_on(last["gold"])
             examples.append(turns.annotated(replace(target, input=fields), check.corrected))
         return Review(examples, findings, files)
 
