@@ -144,7 +144,7 @@ class Bridge:
         for source, target in pairs:
             check = _Check(self, source, target)
             findings += [(target.id, *each) for each in dict.fromkeys(check.findings())]
-            fields = target.input | {"user": check.user}
+            fields: dict[str, Any] = target.input | {"user": check.user}
             last = examples[-1].input if examples else {}
             if (last.get("dialogue"), last.get("turn")) == (fields["dialogue"], fields["turn"] - 1):
                 fields["before"] = turns.handed_on(last["gold"])
