@@ -10,10 +10,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import retort
+from harness.engines import vllm
+from harness.engines.checkpoint import resolve
+from harness.store.cache import Cache
 from harness.text import plain
 
 HERE = Path(__file__).parent.absolute()
 VLLM_PYTHON = HERE.parent / ".venv-vllm/bin/python"
+VLLM_VARIABLES = vllm.ENVIRONMENT | {
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    "OMP_NUM_THREADS": str(os.cpu_count()),
+}
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac"
 TWEETS = {"task": "table", "input": ["tweet"], "reference": ["reply"]}
 FEW_SHOT = """---
@@ -74,6 +81,10 @@ def command(*arguments, **options):
         for each in (value if isinstance(value, list) else [value])
     ]
     return timed(sys.executable, "-m", "retort", *arguments, *flags)
+
+
+def folder_of(model):
+    return str(resolve(str(model), Cache(None)).path)
 
 
 def tweets(data, split="train"):

@@ -13,11 +13,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.request import urlopen
 
-from measuring import HERE, SMOL, TWEETS, VLLM_PYTHON, command, report, timed, tweets, write_csv, write_json
-
-from harness.engines import vllm
-from harness.engines.checkpoint import resolve
-from harness.store.cache import Cache
+from measuring import (
+    HERE,
+    SMOL,
+    TWEETS,
+    VLLM_PYTHON,
+    VLLM_VARIABLES,
+    command,
+    folder_of,
+    report,
+    timed,
+    tweets,
+    write_csv,
+    write_json,
+)
 
 RIVALS = HERE.parent / ".venv-rivals"
 ROWS, MAX_TOKENS = 32, 32
@@ -36,18 +45,14 @@ def serving():
     with closed_port() as port:
         line = [VLLM_PYTHON, "-m", "vllm.entrypoints.openai.api_server", "--host=127.0.0.1", f"--port={port}"]
     line += [
-        f"--model={resolve(SMOL, Cache(None)).path}",
+        f"--model={folder_of(SMOL)}",
         "--served-model-name=smol",
         "--dtype=float32",
         "--enforce-eager",
     ]
     line += ["--max-model-len=2048", f"--kv-cache-memory-bytes={1 << 30}", "--generation-config=vllm"]
-    variables = vllm.ENVIRONMENT | {
-        "VLLM_CPU_OMP_THREADS_BIND": "nobind",
-        "OMP_NUM_THREADS": str(os.cpu_count()),
-    }
     with Path("server.log").open("w") as log:
-        server = subprocess.Popen(line, env=os.environ | variables, stdout=log, stderr=log)
+        server = subprocess.Popen(line, env=os.environ | VLLM_VARIABLES, stdout=log, stderr=log)
     try:
         while server.poll() is None:
             try:

@@ -12,10 +12,7 @@ import os
 import random
 import sys
 import time
-from contextlib import contextmanager
-from functools import cache
 from itertools import pairwise
-from os.path import commonprefix
 from pathlib import Path
 from unittest.mock import patch
 
@@ -24,13 +21,17 @@ import peers
 import rivals
 import tasks
 import torch
+from arithmetic import best_rate, limit
+from engine_calls import through_api
 from measuring import (
     FEW_SHOT,
     HERE,
     SMOL,
     TWEETS,
     VLLM_PYTHON,
+    VLLM_VARIABLES,
     command,
+    folder_of,
     report,
     timed,
     tweets,
@@ -42,9 +43,8 @@ import retort
 from distill.lessons import Lesson
 from distill.settings import FLAN_T5_SMALL, DistillSettings
 from distill.training import train
-from harness.engines import embedded, open_engine, vllm
-from harness.engines.base import Decoding, Engine, EngineSettings, Request
-from harness.engines.checkpoint import resolve
+from harness.engines import open_engine, vllm
+from harness.engines.base import Decoding, EngineSettings, Request
 from harness.engines.codec import Codec, Turn
 from harness.engines.weights import load_model
 from harness.store.cache import Cache
@@ -53,83 +53,9 @@ from retort.context import Context
 COLD = {"engine": "transformers", "cache": False}
 
 
-@cache
-def best_rate():
-    matrix, seconds = torch.randn(2048, 2048), []
-    for product in (
-        torch.matmul,
-        lambda a, b: torch.ops.mkldnn._linear_pointwise(a, b, None, "none", [], ""),
-    ) * 4:
-        began = time.perf_counter()
-        product(matrix, matrix)
-        seconds.append(time.perf_counter() - began)
-    return 2 * 2048**3 / min(seconds)
-
-
-def limit(name, rows, passes=1):
-    """A causal model reads a shared prefix once."""
-    model = load_model(Path(folder_of(name)))
-    sizes = {
-        name: each.weight.numel() for name, each in model.named_modules() if isinstance(each, torch.nn.Linear)
-    }
-    prompts = sorted({tuple(row["prompt"]) for row in rows})
-    read, written = sum(map(len, prompts)), sum(len(row["tokens"]) + 1 for row in rows)
-    if model.config.is_encoder_decoder:
-        reading = sum(n for name, n in sizes.items() if name.startswith("encoder") or name.endswith(CROSS))
-        writing = sum(sizes.values()) - reading
-    else:
-        read -= sum(len(commonprefix(pair)) for pair in pairwise(prompts))  # noqa: RUF071
-        reading, writing = sum(sizes.values()) - sizes["lm_head"], sum(sizes.values())
-    return f"limit {2 * passes * (read * reading + written * writing) / best_rate():.1f} s"
-
-
-CROSS = ("EncDecAttention.k", "EncDecAttention.v")
-
-
-def folder_of(model):
-    return str(resolve(str(model), Cache(None)).path)
-
-
-@contextmanager
-def recording():
-    """Every call to an engine, with its seconds but for those of loading the weights."""
-    calls, cached, load = [], Engine._cached, embedded.EmbeddedEngine._load
-
-    def recorded(engine, label, requests, decoding, work):
-        calls.append(
-            call := {"max_tokens": decoding and decoding.max_tokens, "seconds": -time.perf_counter()}
-        )
-        results = cached(engine, label, requests, decoding, work)
-        call["seconds"] += time.perf_counter()
-        call["rows"] = [
-            row._asdict() | {"tokens": decoding and each[0]}
-            for row, each in zip(requests, results, strict=True)
-        ]
-        return results
-
-    def loading(engine):
-        calls[-1]["seconds"] += time.perf_counter()
-        load(engine)
-        calls[-1]["seconds"] -= time.perf_counter()
-
-    with patch.object(Engine, "_cached", recorded), patch.object(embedded.EmbeddedEngine, "_load", loading):
-        yield calls
-
-
-def through_api(template, options):
-    with recording() as calls:
-        began = time.perf_counter()
-        runs = retort.run(template, **options)
-    return runs[0], json.loads(json.dumps(calls)), time.perf_counter() - began
-
-
 def peer(function, python=sys.executable, **arguments):
-    variables = vllm.ENVIRONMENT | {
-        "VLLM_CPU_OMP_THREADS_BIND": "nobind",
-        "OMP_NUM_THREADS": str(os.cpu_count()),
-    }
     line = python, HERE / "peers.py", function, write_json("peer.json", arguments)
-    return timed(*line, **variables if function == "vllm" else {})
+    return timed(*line, **VLLM_VARIABLES if function == "vllm" else {})
 
 
 def against_generate(stage, model, template, options, batch_size):

@@ -184,11 +184,9 @@ class Job:
             if OUTPUT in found:
                 self._shape.assemble(example, found)
             size += max(len(each) if isinstance(each, list) else 1 for each in found.values())
-        if needed := set(map(self.task.previous, self.examples)) - {None}:
-            for missing in needed.difference(example.key for example in self.examples):
-                raise InputError(
-                    f"{missing and '/'.join(missing)} is left out, and later rows need its output"
-                )
+        needed = set(filter(None, map(self.task.previous, self.examples)))
+        if missing := needed.difference(example.key for example in self.examples):
+            raise InputError(f"{'/'.join(min(missing))} is left out, and later rows need its output")
         return starts
 
     def _asked(self, step: Ask, sheets: list[Sheet]) -> Asked:

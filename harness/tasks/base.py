@@ -187,7 +187,7 @@ class Task(Strict):
         )
         return replace(new, references=tuple(references))
 
-    def adopted(self, example: Example, role: Role | None) -> Example | None:
+    def adopted(self, example: Example) -> Example | None:
         """A translated example as these options show it; None if they leave it out."""
         return example
 

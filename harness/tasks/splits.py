@@ -131,9 +131,9 @@ class Splits:
         return rows
 
     def _adopted(self, path: Path) -> list[Example]:
-        task, shape, role = self.task, self.task.shape, self.task.role(path)
+        task, shape = self.task, self.task.shape
         with blame(f"{path} does not hold examples of {task.name}"):
-            rows = list(filter(None, (task.adopted(row, role) for row in translations.read(path))))
+            rows = list(filter(None, map(task.adopted, translations.read(path))))
             for row in rows:  # these raise where a field or a reference is not the task's
                 task.text(row)
                 for answer in row.answers:

@@ -15,7 +15,7 @@ from harness.metrics.baselines import Baseline, best_constant, nearest_answer, r
 from harness.metrics.bleu import bleu, bleu_max
 from harness.metrics.cosine import best_cosine
 from harness.metrics.word_vectors import word_vectors
-from harness.tasks.base import Answered, Role, Task
+from harness.tasks.base import Answered, Task
 from harness.tasks.contrahate import replies, tweets, written
 from harness.tasks.contrahate.guards import GUARDS, language_of
 from harness.tasks.shapes import Translate
@@ -98,7 +98,7 @@ class ContraHate(Task):
         new = super().translated(example, language, lambda text: translate(plain(text)))
         return replace(new, dataset=language, input=new.input | {"language": language})
 
-    def adopted(self, example: Example, role: Role | None) -> Example | None:
+    def adopted(self, example: Example) -> Example | None:
         if self.language not in (None, example.dataset):
             return None
         shown = example.input if self.track == 2 else ("text", "language")

@@ -142,7 +142,7 @@ class Risawoz(Task):
     def translated(self, example: Example, language: str, translate: Translate) -> Example:
         return self._bridge(example.input["language"], language).translated(example, translate)
 
-    def adopted(self, example: Example, role: Role | None) -> Example | None:
+    def adopted(self, example: Example) -> Example | None:
         return example if self.language in (None, example.dataset) else None
 
     def review(self, pairs: Sequence[tuple[Example, Example]]) -> Review:
