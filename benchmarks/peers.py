@@ -115,7 +115,7 @@ def with_dspy(url, instructions, shots, rows, max_tokens):
         def parse(self, signature, completion):
             return {"reply": completion}
 
-    model = dspy.LM("openai/smol", api_base=url, api_key="none", temperature=0, max_tokens=max_tokens)
+    model = dspy.LM("openai/smol", "chat", api_base=url, api_key="none", temperature=0, max_tokens=max_tokens)
     dspy.configure(lm=model, adapter=Lenient())
     shots, rows = (
         [dspy.Example(tweet=a, reply=b).with_inputs("tweet") for a, b in each] for each in (shots, rows)

@@ -42,7 +42,7 @@ from measuring import (
 import retort
 from distill.lessons import Lesson
 from distill.settings import FLAN_T5_SMALL, DistillSettings
-from distill.training import train
+from distill.training import has_bfloat16, train
 from harness.engines import open_engine, vllm
 from harness.engines.base import Decoding, EngineSettings, Request
 from harness.engines.codec import Codec, Turn
@@ -152,7 +152,7 @@ def training(data):
         for rows in (tweets(data)[:200], tweets(data, "dev")[:30])
     )
     pairs, dev = ([(prompt, each) for prompt, own in rows for each in own] for rows in (train_rows, dev_rows))
-    has_bf16 = torch.cpu._is_avx512_bf16_supported()
+    has_bf16 = has_bfloat16(torch.device("cpu"))
     theirs = peer("trainer", VLLM_PYTHON, model=path, pairs=pairs, dev=dev, bf16=has_bf16)
     lessons = [Lesson([prompt], [((codec.start, *each), 1.0) for each in own]) for prompt, own in train_rows]
     for epochs in (1, 2, 3):

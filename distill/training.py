@@ -12,11 +12,10 @@ from statistics import fmean
 from typing import Any
 
 import torch
-from transformers.modeling_outputs import BaseModelOutput
 
 from distill.lessons import Lesson
+from distill.loss import Batch, Targets, batch_loss
 from distill.settings import DistillSettings
-from harness.engines.batch import padded
 from harness.engines.codec import Tokens
 from harness.errors import CheckFailed, blame
 from harness.files import replacing
@@ -24,13 +23,8 @@ from harness.progress import bar, note
 
 CHECKPOINT_SECONDS = 120
 WARM_UP = 0.06
-# Inputs are sorted by length within this many steps, and targets decoded this many at a time,
-# so that little of the arithmetic goes to padding.
+# Inputs are sorted by length within this many steps, so that little of the arithmetic goes to padding.
 SORTED_STEPS = 8
-TARGETS_AT_A_TIME = 10
-
-
-Batch = list[tuple[Tokens, list[tuple[Tokens, float]]]]
 
 
 @dataclass
@@ -87,33 +81,19 @@ def _batches(lessons: Sequence[Lesson], size: int, seed: int, epoch: int) -> lis
     shuffler.shuffle(rows)
     span = size * SORTED_STEPS
     for start in range(0, len(rows), span):
-        rows[start : start + span] = sorted(rows[start : start + span], key=lambda row: len(row[0]))
+        rows[start : start + span] = sorted(rows[start : start + span], key=_length)
     batches = [rows[start : start + size] for start in range(0, len(rows), size)]
     shuffler.shuffle(batches)
     return batches
 
 
+def _length(row: tuple[Tokens, Targets]) -> int:
+    return len(row[0]) + sum(len(target) for target, _ in row[1])
+
+
 def _step(model: Any, optimizer: torch.optim.Optimizer, batch: Batch, rate: float) -> float:
-    """Each input is encoded once for all its targets."""
-    prompts, mask = padded([prompt for prompt, _ in batch], model.device)
-    encoded = model.get_encoder()(input_ids=prompts, attention_mask=mask).last_hidden_state
-    pairs = [(target, weight, row) for row, (_, targets) in enumerate(batch) for target, weight in targets]
-    pairs.sort(key=lambda pair: len(pair[0]))
-    losses = []
-    for start in range(0, len(pairs), TARGETS_AT_A_TIME):
-        targets, weights, owners = zip(*pairs[start : start + TARGETS_AT_A_TIME], strict=True)
-        tokens, real = padded(targets, model.device)
-        rows = torch.tensor(owners, device=model.device)
-        logits = model(
-            encoder_outputs=BaseModelOutput(last_hidden_state=encoded.index_select(0, rows)),
-            attention_mask=mask[rows],
-            decoder_input_ids=tokens[:, :-1],
-            use_cache=False,
-        ).logits
-        labels = tokens.masked_fill(real == 0, -100)[:, 1:]
-        each = torch.nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="none")
-        losses.append(each.view_as(labels).sum(1) @ torch.tensor(weights, device=model.device))
-    loss = torch.stack(losses).sum() / sum(weight * (len(target) - 1) for target, weight, _ in pairs)
+    with torch.autocast(model.device.type, torch.bfloat16, enabled=has_bfloat16(model.device)):
+        loss = batch_loss(model, batch)
     if not loss.isfinite():
         raise CheckFailed("training diverged: lower the learning rate")
     loss.backward()
@@ -122,6 +102,13 @@ def _step(model: Any, optimizer: torch.optim.Optimizer, batch: Batch, rate: floa
     optimizer.step()
     optimizer.zero_grad()
     return loss.item()
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware. Emulated, it is many times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
 
 
 @contextmanager

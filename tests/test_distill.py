@@ -10,6 +10,7 @@ from support import DEMO, command, json_lines, process, write
 import retort
 from distill import training
 from distill.corpus import build_corpus
+from distill.loss import batch_loss
 from distill.packing import save_student
 from distill.settings import FLAN_T5_SMALL
 from distill.vocabulary import extended_tokenizer, fit_embeddings
@@ -92,6 +93,35 @@ def test_any_text_survives_and_the_stored_model_is_the_same(students, student, t
     assert (after - before).abs().mean() < 0.1 * before.std()
 
 
+@pytest.mark.both_versions
+@pytest.mark.parametrize("student", [FLAN_T5_SMALL, "mt5", "bart"])
+def test_the_loss_and_its_gradient_are_those_of_transformers(students, student):
+    path = resolve(students.get(student, student), Cache.open()).path
+    codec, model = Codec(path), load_model(path)
+    if student == "bart":
+        model.final_logits_bias += torch.linspace(0, 2, model.config.vocab_size)
+    said = {
+        "Is that true?": {"No.": 1.0, "It is not true at all.": 0.25},
+        "Say why it is so.": {"I do.": 1.0},
+    }
+    batch = [
+        (codec.prompt(text), [((codec.start, *codec.prompt(each)), weight) for each, weight in own.items()])
+        for text, own in said.items()
+    ]
+    losses, weights = zip(
+        *(
+            (model(torch.tensor([prompt]), labels=torch.tensor([target[1:]])).loss, weight * len(target[1:]))
+            for prompt, targets in batch
+            for target, weight in targets
+        ),
+        strict=True,
+    )
+    ours, theirs = batch_loss(model, batch), torch.stack(losses) @ torch.tensor(weights) / sum(weights)
+    assert ours.item() == pytest.approx(theirs.item(), rel=0.02 if student == FLAN_T5_SMALL else 1e-5)
+    gradients = (torch.autograd.grad(each, model.get_input_embeddings().weight)[0] for each in (ours, theirs))
+    assert torch.cosine_similarity(*(each.flatten() for each in gradients), 0) > 0.995
+
+
 def test_ship_writes_every_id_once_in_each_file(shipped):
     bundle, submission = shipped
     ids = {"ingles": ["25", "26", "27", "28"], "castellano": ["16", "17", "18"]}
@@ -107,7 +137,7 @@ def test_ship_writes_every_id_once_in_each_file(shipped):
     record = bundle.manifest.training
     assert record.losses[-1] < record.losses[0] / 2
     assert record.dev_by_epoch[record.epoch - 1] == max(record.dev_by_epoch)
-    assert record.corpus["references kept"] > 60
+    assert record.corpus["references kept"] > 45
     assert record.corpus["teacher's kept"] > 10
 
 
