@@ -51,8 +51,8 @@ class Prefix:
             _, self.arguments["shared_prefix"] = _advance(model, None, input_ids=row, logits_to_keep=1)
 
 
-def _in_parts(rows: Sequence[Tokens]) -> Iterator[Sequence[Tokens]]:
-    """Prompts are read a few at a time: neighbours are about equally long, so little goes to padding."""
+def in_parts(rows: Sequence[Tokens]) -> Iterator[Sequence[Tokens]]:
+    """Texts are read a few at a time: neighbours are about equally long, so little goes to padding."""
     start = 0
     for end in range(1, len(rows) + 1):
         if end == len(rows) or (end + 1 - start) * len(rows[end]) > TOKENS_AT_A_TIME:
@@ -65,7 +65,7 @@ class CausalBatch:
         self._model, self._prefix = model, prefix
         suffixes = [(request.prompt + request.opening)[prefix.length :] for request in requests]
         parts = []
-        for rows in _in_parts(suffixes) if is_plain(model.config) else [suffixes]:
+        for rows in in_parts(suffixes) if is_plain(model.config) else [suffixes]:
             tokens, self._mask = padded(rows, model.device, "left")
             self._state: Any = None
             parts.append((self._forward(tokens, 1)[:, 0], self._mask, self._state))
@@ -105,7 +105,7 @@ class Seq2SeqBatch:
         self._model = model
         self._state: Any = None
         prompts = list(dict.fromkeys(request.prompt for request in requests))
-        inputs = [padded(rows, model.device) for rows in _in_parts(prompts)]
+        inputs = [padded(rows, model.device) for rows in in_parts(prompts)]
         encoded = [model.get_encoder()(tokens, mask).last_hidden_state for tokens, mask in inputs]
         rows = [prompts.index(request.prompt) for request in requests]
         self._encoded = memory.stacked(encoded, 1)[rows]

@@ -1,5 +1,6 @@
 """From a model's name to its files on disk and their digests."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,4 +73,10 @@ def _download(repository: str, revision: str | None, weights: bool) -> Path:
 
 
 def _hash_each(files: list[Path]) -> Iterator[dict[int, bytes]]:
-    yield {position: file_digest(file).encode() for position, file in enumerate(files)}
+    yield {position: _hashed(file, stamp(file)) for position, file in enumerate(files)}
+
+
+@functools.cache
+def _hashed(file: Path, _stamp: str) -> bytes:
+    """Once in a process, also without a cache."""
+    return file_digest(file).encode()

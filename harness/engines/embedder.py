@@ -16,7 +16,6 @@ from harness.progress import note
 from harness.store.cache import Cache
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
-BATCH_SIZE = 64
 
 
 class Embedder:
@@ -34,7 +33,7 @@ class Embedder:
 
     def pieces(self, text: str) -> list[str]:
         """The tokenizer's words, for scripts that don't mark theirs."""
-        return [piece.lstrip("▁") for piece in self._model.tokenizer.tokenize(text)]
+        return [piece.lstrip("▁") for piece in self._tokenizer.tokenize(text)]
 
     def save_half(self, path: Path) -> None:
         """A copy with float16 weights, which is half as large."""
@@ -57,31 +56,42 @@ class Embedder:
         return resolve(self.name, self.cache)
 
     @cached_property
-    def _model(self) -> Any:
-        """Built here, with mean pooling: a folder's own list of modules could name files outside it."""
-        import transformers
-        from sentence_transformers import SentenceTransformer
-        from sentence_transformers.sentence_transformer.modules import Pooling, Transformer
+    def _tokenizer(self) -> Any:
+        from transformers import AutoTokenizer
 
-        transformers.logging.disable_progress_bar()
         path = self.checkpoint.path
         with blame(f"cannot load the embedder {self.name}"):
             length = int(read_json(path / "sentence_bert_config.json")["max_seq_length"])
-            encoder = Transformer(str(path), max_seq_length=length, model_kwargs={"use_safetensors": True})
-            return SentenceTransformer(modules=[encoder, Pooling(encoder.get_embedding_dimension())]).double()
+            return AutoTokenizer.from_pretrained(path, model_max_length=length, trust_remote_code=False)
+
+    @cached_property
+    def _model(self) -> Any:
+        """With mean pooling, all of a sentence-transformers model, without the seconds of importing that."""
+        import transformers
+
+        from harness.engines.weights import device
+
+        transformers.logging.disable_progress_bar()
+        safely = {"use_safetensors": True, "trust_remote_code": False}
+        with blame(f"cannot load the embedder {self.name}"):
+            return (
+                transformers.AutoModel.from_pretrained(self.checkpoint.path, **safely).double().to(device())
+            )
 
     def _embed(self, texts: list[str]) -> Iterator[dict[int, bytes]]:
-        lengths = [len(tokens) for tokens in self._model.tokenizer(texts)["input_ids"]]
-        limit = self._model.max_seq_length
-        if too_long := sum(length > limit for length in lengths):
+        import torch
+
+        from harness.engines.batch import in_parts, padded
+
+        found = self._tokenizer(texts, truncation=True)
+        if too_long := sum(bool(each.overflowing) for each in found.encodings):
+            limit = self._tokenizer.model_max_length
             note(f"{too_long} texts are over the embedder's {limit} tokens; only their start is compared")
-        order = sorted(range(len(texts)), key=lengths.__getitem__)
-        for start in range(0, len(order), BATCH_SIZE):
-            batch = order[start : start + BATCH_SIZE]
-            vectors = self._model.encode(
-                [texts[position] for position in batch],
-                batch_size=BATCH_SIZE,
-                convert_to_tensor=True,
-                normalize_embeddings=True,
-            )
-            yield dict(zip(batch, (row.tobytes() for row in vectors.cpu().numpy()), strict=True))
+        rows = sorted(enumerate(found["input_ids"]), key=lambda row: len(row[1]))
+        positions = (position for position, _ in rows)
+        for part in in_parts([row for _, row in rows]):
+            tokens, mask = padded(part, self._model.device)
+            with torch.inference_mode():
+                states = self._model(input_ids=tokens, attention_mask=mask).last_hidden_state
+            vectors = torch.nn.functional.normalize((states * mask[..., None]).sum(1))
+            yield {next(positions): row.tobytes() for row in vectors.cpu().numpy()}

@@ -18,10 +18,10 @@ MANY_ROWS = 20_000
 
 def interval(scores: Sequence[float]) -> tuple[float, float]:
     """The mean's 95% percentile bootstrap interval (Efron, 1979)."""
-    from scipy import stats
-
     if min(scores) == max(scores):
         return scores[0], scores[0]
+    from scipy import stats
+
     if len(scores) >= MANY_ROWS:
         low, high = stats.norm.interval(1 - ALPHA, fmean(scores), stats.sem(scores))
         return float(low), float(high)

@@ -121,10 +121,8 @@ def run_templates(context: Context, templates: Sequence[Template], out: StrPath 
 
 def _recipe(context: Context) -> str:
     """All else that a run depends on, found without the seconds that importing torch takes."""
-    settings, checkpoint = (
-        context.settings,
-        resolve(context.settings.model, context.cache, context.settings.engine != "server"),
-    )
+    settings = context.settings
+    checkpoint = resolve(settings.model, context.cache, settings.engine != "server")
     return digest(
         [context.task.name, context.task.stored_options(), rows_digest(context.pool)],
         [metric.signature for metric in context.bench.metrics.values()],

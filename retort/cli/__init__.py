@@ -1,5 +1,7 @@
 """The command line's front. It lists the commands at once, and loads them only when one is given."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated, Any
@@ -53,6 +55,9 @@ def new_app(group: type[TyperGroup] = TyperGroup) -> typer.Typer:
 
 class Front(TyperGroup):
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        # torch and transformers make a million objects, which the collector would walk again and again.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         from retort.cli.commands import app
 
         return typer.main.get_group(app).resolve_command(ctx, args)
