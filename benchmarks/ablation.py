@@ -48,11 +48,13 @@ def main():
         return chosen(Job(task, program, rows, [], engine, bench.embedder).run())
 
     first = [Apply(function="first_fit")]
+    hard = [Apply(function=name) for name in ("familiar", "join", "best")]
     systems = {
-        "greedy, first fit": outputs(without(program, "samples", "familiar", "join", "best", then=first)),
-        "no join": outputs(without(program, "join")),
+        "greedy, first fit": outputs(without(program, "samples", "weigh", "pair", "best", then=first)),
+        "no pairs": outputs(without(program, "pair")),
         "no samples": outputs(without(program, "samples")),
-        "no familiar": outputs(without(program, "familiar")),
+        "no weighing": outputs(without(program, "weigh")),
+        "dropping odd wording for weighing": outputs(without(program, "weigh", "pair", "best", then=hard)),
         "bundle": outputs(program),
     }
     opened = selector.Selector.open

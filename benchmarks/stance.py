@@ -9,6 +9,7 @@ parts `fit` and `test`; and as `written`, sentences that the larger model wrote 
 import argparse
 import csv
 import re
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +19,19 @@ from sklearn.metrics import roc_auc_score
 
 from harness.tasks.contrahate import ContraHate, stance
 from harness.tasks.contrahate.guards import GUARDS
+from harness.tasks.contrahate.stance import ENDORSES
 from harness.tasks.splits import Splits
 from harness.text import plain, sentences
 
-WEIGHTS = Path(stance.__file__).with_suffix(".tsv")
+WEIGHTS = Path(stance.__file__).with_name(ENDORSES.file)
+
+
+def turned_around(written):
+    """What a written question doubts, said outright; and what a written statement says, doubted."""
+    asked = [found for text in written if (found := re.fullmatch(r"(.*? (?:that|que)) (.*)\?", text))]
+    openers = cycle(found[1] for found in asked)
+    doubts = (f"{next(openers)} {text[:-1]}?" for text in written if "?" not in text)
+    return sorted({*(f"{found[2]}." for found in asked), *doubts})
 
 
 def fit(labelled, task, train):
@@ -30,33 +40,33 @@ def fit(labelled, task, train):
     statements = [
         each for text in replies for each in sentences(text) if "?" not in each and len(each.split()) > 4
     ]
-    written = sorted({reply.text for row in train for reply in task.written(row)})
-    # What a written question doubts, or a written denial denies, said outright.
-    claims = [
-        found[1] + "."
-        for text in written
-        if (found := re.search(r"(?:that|que) (.* (?:are|son) .*)\?", text))
-    ]
-    claims += [
-        found[1] + found[2] + "." for text in written if (found := re.match(r"(.* are) not( [^,.]+)", text))
-    ]
+    written = {
+        language: sorted(
+            {reply.text for row in train if row.dataset == language for reply in task.written(row)}
+        )
+        for language in ("en", "es")
+    }
     groups = [  # texts, whether they side, weight
-        *(([row["reply"]], row["sides"] == "1", 2 if row["part"] == "fit" else 6) for row in labelled),
-        (written, False, 1),
-        (sorted(set(claims)), True, 0.5),
-        ([re.sub(r"#\w+", "", plain(task.text(row))) for row in train], True, 0.4),
-        (replies, False, 0.2),
-        (statements, False, 1),
+        *(([row["reply"]], row["sides"] == "1", 4) for row in labelled),
+        *((texts, False, 0.7) for texts in written.values()),
+        *((turned_around(texts), True, 0.6) for texts in written.values()),
+        ([re.sub(r"#\w+", "", plain(task.text(row))) for row in train], True, 1),
+        (replies, False, 0.4),
+        (statements, False, 0.6),
     ]
     texts, sides, weights = zip(*((text, *rest) for each, *rest in groups for text in each), strict=True)
-    counter = CountVectorizer(analyzer=stance.features, min_df=3).fit(texts)
-    lengths = np.sqrt([[len(stance.features(text)) or 1] for text in texts])
+    counter = CountVectorizer(analyzer=ENDORSES.features, min_df=3).fit(texts)
+    lengths = np.sqrt([[len(ENDORSES.features(text)) or 1] for text in texts])
     model = LogisticRegression(C=10, max_iter=1000).fit(
         counter.transform(texts).multiply(1 / lengths), sides, weights
     )
     names = [stance.INTERCEPT, *counter.get_feature_names_out()]
     values = np.rint(stance.SCALE * np.r_[model.intercept_, model.coef_[0]]).astype(int)
-    lines = (f"{name}\t{value}\n" for name, value in zip(names, values, strict=True) if abs(value) >= 15)
+    lines = (
+        f"{name}\t{value}\n"
+        for name, value in zip(names, values, strict=True)
+        if abs(value) >= 25 or name == stance.INTERCEPT
+    )
     WEIGHTS.write_text("".join(lines), encoding="utf-8")
 
 
@@ -69,14 +79,14 @@ def main():
         rows = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
     splits = Splits(task := ContraHate(), arguments.data)
     if arguments.fit:
-        fit([row for row in rows if row["part"] != "test"], task, splits.training())
+        fit([row for row in rows if row["part"] != "test"], task, splits.training(everything=True))
 
     held_out = [row for row in rows if row["part"] == "test"]
     truth = np.array([row["sides"] == "1" for row in held_out])
     print(f"{len(truth)} replies, of which {truth.sum()} side with the tweet")
-    print(f"AUC {roc_auc_score(truth, [stance.log_odds(row['reply']) for row in held_out]):.2f}")
+    print(f"AUC {roc_auc_score(truth, [ENDORSES.log_odds(row['reply']) for row in held_out]):.2f}")
     experts = [answer for row in splits.held_out("dev") for answer in row.answers]
-    for name in ("agrees", "sides"):
+    for name in ("agrees", "endorses"):
         flagged = np.array([GUARDS[name](row["reply"], None) for row in held_out])
         refused = sum(GUARDS[name](answer, None) for answer in experts)
         print(

@@ -23,7 +23,7 @@ class DistillSettings(Strict):
     teacher_weight: float = Field(
         0.25, ge=0, le=1, description="Beside a reference, the weight of the teacher's scores and reasons."
     )
-    samples: int = Field(3, ge=0, description="For the bundle's selector, samples of each strategy.")
+    samples: int = Field(10, ge=0, description="For the bundle's selector, samples of each strategy.")
     dev_rows: int = Field(300, gt=0, description="The most dev rows to judge teachers and epochs on.")
     keep: int = Field(
         2, ge=0, description="How many of the teacher's outputs an input keeps, if many are right."

@@ -142,12 +142,14 @@ def test_bad_predictions(data, text, options, message):
         ("Eso no es cierto, y lo sabes.", "wrong language"),
         ("=1+1 is a sum", "formula"),
         ("That is not true, because", "unfinished"),
-        ("We need to stop the invasion and protect our country.", "sides"),
-        ("Immigrants are destroying our cities.", "sides"),
+        ("We need to stop the invasion and protect our country.", "endorses"),
+        ("Immigrants are destroying our cities.", "endorses"),
         ("Do you have any proof that immigrants are destroying our cities?", None),
         ("Do you have a source?", None),
-        ("Most immigrants are criminals.", "sides"),
+        ("Most immigrants are criminals.", "endorses"),
         ("Most immigrants are not criminals.", None),
+        ("Why do you say that most immigrants are not criminals?", "endorses"),
+        ("Why do you say that all immigrants are criminals?", None),
     ],
 )
 def test_guards(output, problem):

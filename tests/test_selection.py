@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
+import torch
 from support import DEMO, ROOT
 
 import retort
 from distill.corpus import build_corpus
+from harness.engines.codec import Codec
 from harness.engines.embedder import Embedder
 from harness.engines.ranking import ranked
+from harness.engines.weights import load_model
 from harness.example import Example, Reference
 from harness.files import file_digest
 from harness.metrics.bleu import bleu
@@ -44,9 +47,9 @@ def test_the_selector_learns_from_references_and_is_stored_whole(selector, tmp_p
         == [[1, 0], [0, 1]]
     )
     assert np.array_equal(stored.weights["en"], selector.weights["en"])
-    assert stored.is_familiar(example("Up they went."), "Prices go up, they went.")
-    assert not stored.is_familiar(example("Up they went."), "Prices up go.")
-    assert not stored.is_familiar(example("Up prices"), "Prices go up prices.")
+    assert stored.oddities(example("Up they went."), "Prices go up, they went.") == 0
+    assert stored.oddities(example("Up they went."), "Prices up go.") == 2
+    assert stored.oddities(example("Up prices"), "Prices go up prices.") == 1
 
 
 def test_without_references_the_consensus_is_chosen(selector):
@@ -76,22 +79,57 @@ def overlap(outputs, references):
     ]
 
 
+def selected(selector, said, *functions, nats=None):
+    """`said` has a text of each strategy. One that starts with "Unfit" has failed a guard."""
+    offers = [
+        Candidate("en", "1", name, 0, text, [], "slur" if text.startswith("Unfit") else None)
+        for name, text in zip("abcd", said, strict=False)
+    ]
+    sheet = Sheet(example("Pasta."), candidates=offers)
+    judge = Judge(GUARDS, {name: name for name in "abcd"}, lambda: selector, lambda _: nats)
+    for function in (*functions, "best"):
+        candidates.FUNCTIONS[function]([sheet], judge)
+    return [each.output for each in sorted(sheet.fit, key=lambda each: not each.chosen)]
+
+
 def test_joining_leads_with_the_first_fit_strategy_and_keeps_to_the_guards(selector):
-    said = {
-        "a": "Unfit.",
-        "b": "Do you have any proof?",
-        "c": "That is not true.",
-        "d": "Do you have any proof?",
-    }
-    sheet = Sheet(
-        example("Pasta."), candidates=[Candidate("en", "1", k, 0, text, []) for k, text in said.items()]
-    )
-    sheet.candidates[0].problem = "slur"
-    judge = Judge(GUARDS, {name: name for name in said}, lambda: selector)
-    for function in (candidates.join, candidates.best):
-        function([sheet], judge)
-    assert [each.output for each in sheet.fit] == ["Do you have any proof? That is not true."]
-    assert sheet.fit[0].chosen
+    said = "Unfit.", "Do you have any proof?", "That is not true.", "Do you have any proof?"
+    assert selected(selector, said, "join") == ["Do you have any proof? That is not true."]
+
+
+def test_an_unlikely_or_odd_sentence_gives_way_however_similar_it_is(selector):
+    said = "Why do you say that taxes are rising?", "That is not true.", "You have no proof."
+    knowing, plain = selector.knowing(said), "That is not true. You have no proof."
+    pairs = selected(knowing, said, "weigh", "pair", nats=[-1, -1, -1])
+    assert (len(pairs), pairs[0].startswith(said[0])) == (3, True)
+    for known, nats, is_kept in ((said, -28, True), (said, -44, False), (said[1:], -28, False)):
+        best = selected(selector.knowing(known), said, "weigh", "pair", nats=[nats, -1, -1])[0]
+        assert (best != plain) == is_kept
+    assert selected(selector.knowing(said[1:]), said, "familiar", "join") == [plain]
+
+
+def test_a_weight_is_the_log_probability_of_the_output(shipped):
+    bundle, options = shipped[0], {"data": DEMO, "language": "en", "track": 1, "limit": 1}
+    run = retort.predict(bundle.path, **options)
+    row = next(each for each in run.candidates if each.scores)
+    codec, model = Codec(bundle.path / "model"), load_model(bundle.path / "model")
+    tag = next(step.tag for step in bundle.program.asks if step.name == row.step)
+    loss = model(
+        input_ids=torch.tensor([codec.prompt(run.prompts["prompt"][0])]),
+        decoder_input_ids=torch.tensor([[*codec.opening("", tag), *row.tokens]]),
+        labels=torch.tensor([[*row.tokens, codec.ends[0]]]),
+    ).loss.item()
+    stored = Selector.open(bundle.path / "model/selector", TASK.text, Cache(None))
+    odd = candidates.NATS_OF_AN_ODDITY * stored.oddities(run.examples[0], row.output)
+    assert row.scores == [pytest.approx(-loss * (len(row.tokens) + 1) - odd, abs=1 / 60)]
+
+
+def test_embeddings_are_those_of_sentence_transformers():
+    from sentence_transformers import SentenceTransformer
+
+    embedder, texts = Embedder(Cache(None)), [*FOOD[:5], " ¿Qué?  性别 \n", "word " * 300]
+    theirs = SentenceTransformer(str(embedder.checkpoint.path)).encode(texts, normalize_embeddings=True)
+    assert np.allclose(embedder(texts), theirs, atol=1e-6)
 
 
 def test_written_replies_take_the_place_of_references(monkeypatch):
@@ -113,12 +151,15 @@ def test_no_written_reply_is_to_a_dev_or_test_tweet(real_data):
         split: sum(bool(TASK.written(row)) for row in retort.data(real_data, task="contrahate", split=split))
         for split in ("train", "dev", "test")
     }
-    assert covered == {"train": 655, "dev": 0, "test": 0}
+    assert covered == {"train": 636, "dev": 0, "test": 0}
 
 
-def test_the_stance_guard_is_as_bundles_know_it():
+@pytest.mark.parametrize(
+    ("name", "digest"), [("sides", "bd6005f886f929ce"), ("endorses", "4dc4789d8415dce7")]
+)
+def test_a_stance_guard_is_as_bundles_know_it(name, digest):
     """Bundles name their guards. Other weights are another guard, which needs another name."""
-    assert file_digest(ROOT / "harness/tasks/contrahate/stance.tsv")[:16] == "bd6005f886f929ce"
+    assert file_digest(ROOT / f"harness/tasks/contrahate/{name}.tsv")[:16] == digest
 
 
 def test_a_bundle_leads_with_the_strategy_that_is_asked_for(shipped):

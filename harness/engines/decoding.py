@@ -123,9 +123,12 @@ def _log_probabilities(group: Group, requests: Sequence[Request], exact: bool = 
     counts = [len(request.continuations) for request in requests]
     owners = torch.repeat_interleave(torch.tensor(counts, device=device))
     tokens, mask = padded([tokens for request in requests for tokens in request.continuations], device)
-    logits = batch.first_logits[owners, None]
+    chosen = _of_tokens(batch.first_logits[owners, None], tokens[:, :1])
     if tokens.shape[1] > 1:
         batch.keep(owners)
-        logits = torch.cat([logits, batch.feed(tokens[:, :-1])], 1)
-    chosen = logits.log_softmax(-1, dtype=torch.float64).gather(-1, tokens[..., None])[..., 0]
+        chosen = torch.cat([chosen, _of_tokens(batch.feed(tokens[:, :-1]), tokens[:, 1:])], 1)
     return (chosen * mask).sum(1).split(counts)  # type: ignore[no-any-return]
+
+
+def _of_tokens(logits: Tensor, tokens: Tensor) -> Tensor:
+    return logits.float().log_softmax(-1).gather(-1, tokens[..., None])[..., 0].double()

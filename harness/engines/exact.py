@@ -33,11 +33,9 @@ def settle(scores: Tensor, in_float64: Callable[[int], Tensor], leaders: int = 2
 
 
 def between_steps(scores: Tensor) -> bool:
-    """Whether two log-probabilities are so placed that their log-odds could round either way."""
-    return (
-        len(scores) == 2
-        and abs(float(scores[0] - scores[1]) * ODDS_STEPS % 1 - 0.5) < NEAR_TIE * ODDS_STEPS / 2
-    )
+    """Whether one or two log-probabilities are so placed that their `log_odds` could round either way."""
+    steps = float(scores[0] - scores[1:].sum()) * ODDS_STEPS
+    return len(scores) <= 2 and abs(steps % 1 - 0.5) < NEAR_TIE * ODDS_STEPS / 2
 
 
 class Float64(TorchFunctionMode):

@@ -18,5 +18,5 @@ def ranked(scores: ArrayLike) -> list[int]:
 
 
 def log_odds(scores: Sequence[float]) -> float:
-    """Of the first of two continuations against the second."""
-    return round((scores[0] - scores[1]) * ODDS_STEPS) / ODDS_STEPS
+    """Of the first continuation against the second; without a second, its log-probability."""
+    return round((scores[0] - sum(scores[1:])) * ODDS_STEPS) / ODDS_STEPS

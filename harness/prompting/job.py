@@ -43,9 +43,11 @@ class Job:
         self.task, self.program, self.examples, self.engine = task, program, list(examples), engine
         self._shape, self._tools = task.shape, Tools(program.sources, embedder)
         self._around = lru_cache(maxsize=64)(self._encode_around)
-        self._guards = task.guards if program.guards is None else program.guards
-        if unknown := [name for name in self._guards if name not in task.guards]:
+        known = {**task.stored_guards, **task.guards}
+        named = task.guards if program.guards is None else program.guards
+        if unknown := [name for name in named if name not in known]:
             raise InputError(f"this Retort lacks the guards {some(unknown)}: the program needs a newer one")
+        self._guards = {name: known[name] for name in named}
         self._done: tuple[Program, list[Sheet]] | None = None
         self.prompters: dict[str, Prompter] = {}
         for step in program.asks:
@@ -159,14 +161,22 @@ class Job:
 
     @cached_property
     def _judge(self) -> Judge:
-        guards = {name: self.task.guards[name] for name in self._guards}
         strategies = {step.name: step.tag for step in self.program.asks}
         path = self.engine.checkpoint.path / SELECTOR
         return Judge(
-            guards,
+            self._guards,
             strategies,
             cache(partial(Selector.open, path, self.task.text, self._tools.embedder.cache)),
+            self._likelihoods,
         )
+
+    def _likelihoods(self, outputs: list[tuple[Sheet, Candidate]]) -> Iterator[float]:
+        steps, requests = {step.name: step for step in self.program.asks}, []
+        for sheet, candidate in outputs:
+            step = steps[candidate.step]
+            asked = self.requests(step, self.prompters[step.template].prompts(sheet.example, sheet.found))[0]
+            requests.append(asked._replace(continuations=((*candidate.tokens, self.engine.codec.ends[0]),)))
+        return map(log_odds, self.engine.score(requests, "weighing"))
 
     def _rehearse(self) -> list[int]:
         """Returns where each chunk of examples starts."""

@@ -42,10 +42,10 @@ class Call(Strict):
 class Apply(Strict):
     """Applies a pure function to each example's candidates."""
 
-    function: Literal["guard", "familiar", "first", "first_fit", "join", "best"]
+    function: Literal["guard", "familiar", "weigh", "first", "first_fit", "pair", "join", "best"]
 
 
-GUARD = Apply(function="guard")
+GUARD, PAIR, JOIN = Apply(function="guard"), Apply(function="pair"), Apply(function="join")
 
 
 class Program(Strict):
@@ -86,10 +86,11 @@ class Program(Strict):
         return self.main.tag or strategy_of(self.main.template)
 
     def starting_with(self, tag: str) -> Self:
-        """The same program, which first tries the strategy `tag`. Its own step for that hits the cache."""
+        """The same program, which leads with the strategy `tag`. Its own step for that hits the cache."""
         first = self.main.model_copy(update={"name": f"asked {tag}", "tag": tag})
         at = self.steps.index(self.main)
-        return self.model_copy(update={"steps": (*self.steps[:at], first, GUARD, *self.steps[at:])})
+        later = (JOIN if step == PAIR else step for step in self.steps[at:])
+        return self.model_copy(update={"steps": (*self.steps[:at], first, GUARD, *later)})
 
     def with_thresholds(self, by_variable: dict[str, tuple[float, ...]]) -> Self:
         steps = (

@@ -1,7 +1,8 @@
 """Candidate outputs, and the functions that a program applies to them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations, product
 from typing import Any, NamedTuple
 
 from harness.engines.ranking import ranked
@@ -13,6 +14,9 @@ FAILED = "failed"
 """The model gave no answer, so the example goes no further."""
 JOINED = "joined"
 JOINED_OF_A_STRATEGY = 2
+# What a nat of the student's log-probability is worth in expected similarity, and an oddity in nats.
+WORTH_OF_A_NAT = 0.016
+NATS_OF_AN_ODDITY = 2
 
 
 @dataclass(slots=True)
@@ -27,7 +31,7 @@ class Candidate:
     """Why it is unfit."""
     chosen: bool = False
     scores: list[float] = field(default_factory=list)
-    """Of a step that scores items: each one's log-odds."""
+    """Of a step that scores items, each one's log-odds. Of a text that was weighed, each part's weight."""
 
 
 @dataclass(slots=True)
@@ -65,13 +69,18 @@ class Judge(NamedTuple):
     """By the name of a step."""
     selector: Callable[[], Selector]
     """Opened when first needed, as few programs have one."""
+    likelihoods: Callable[[list[tuple[Sheet, Candidate]]], Iterable[float]]
+    """The log-probability that the model gives its own outputs."""
 
     def best_first(self, sheets: list[Sheet]) -> list[list[Candidate]]:
         """Each sheet's fit candidates, without repeats."""
         unique = [_without_repeats(sheet.fit) for sheet in sheets]
         asked = [(s.example, [each.output for each in own]) for s, own in zip(sheets, unique, strict=True)]
-        orders = map(ranked, self.selector().scores(asked))
-        return [[own[place] for place in order] for own, order in zip(unique, orders, strict=True)]
+        best = []
+        for own, expected in zip(unique, self.selector().scores(asked), strict=True):
+            worth = [a + WORTH_OF_A_NAT * sum(b.scores) for a, b in zip(expected, own, strict=True)]
+            best.append([own[place] for place in ranked(worth)])
+        return best
 
 
 def guard(sheets: list[Sheet], judge: Judge) -> None:
@@ -83,9 +92,17 @@ def guard(sheets: list[Sheet], judge: Judge) -> None:
 def familiar(sheets: list[Sheet], judge: Judge) -> None:
     """Where some outputs keep to familiar wording, the others are unfit."""
     for sheet in sheets:
-        odd = [each for each in sheet.fit if not judge.selector().is_familiar(sheet.example, each.output)]
+        odd = [each for each in sheet.fit if judge.selector().oddities(sheet.example, each.output)]
         for candidate in odd if len(odd) < len(sheet.fit) else ():
             candidate.problem = "unfamiliar wording"
+
+
+def weigh(sheets: list[Sheet], judge: Judge) -> None:
+    """Similarity favours any text with the input's words. A likely one more often also makes sense."""
+    fit = [(sheet, candidate) for sheet in sheets for candidate in sheet.fit]
+    for (sheet, candidate), nats in zip(fit, judge.likelihoods(fit), strict=True):
+        oddities = judge.selector().oddities(sheet.example, candidate.output)
+        candidate.scores = [nats - NATS_OF_AN_ODDITY * oddities]
 
 
 def first(sheets: list[Sheet], _: Judge) -> None:
@@ -100,25 +117,41 @@ def best(sheets: list[Sheet], judge: Judge) -> None:
     _choose(judge.best_first(sheets))
 
 
-def join(sheets: list[Sheet], judge: Judge) -> None:
-    """Follow the best sentences of the first strategy that has any by those of one other, or the best of all.
+def pair(sheets: list[Sheet], judge: Judge) -> None:
+    """Follow the best sentences of each strategy by those of a later one."""
+    for sheet, groups in _best_by_strategy(sheets, judge):
+        _offer(sheet, [two for both in combinations(groups, 2) for two in product(*both)], judge)
 
-    Joined outputs that pass the guards take the place of their parts.
-    """
+
+def join(sheets: list[Sheet], judge: Judge) -> None:
+    """Follow the best sentences of the first strategy that has any by those of one other, or of all."""
+    for sheet, groups in _best_by_strategy(sheets, judge):
+        chains = [two for others in groups[1:] for two in product(groups[0], others)]
+        _offer(sheet, [*chains, *[[group[0] for group in groups]] * (len(groups) > 2)], judge)
+
+
+def _best_by_strategy(sheets: list[Sheet], judge: Judge) -> Iterator[tuple[Sheet, list[list[Candidate]]]]:
     for sheet, candidates in zip(sheets, judge.best_first(sheets), strict=True):
         of_each = (
             [each for each in candidates if judge.strategies[each.step] == strategy]
             for strategy in dict.fromkeys(judge.strategies.values())
         )
-        groups = [group[:JOINED_OF_A_STRATEGY] for group in of_each if group]
-        texts = [f"{a.output} {b.output}" for others in groups[1:] for a in groups[0] for b in others]
-        texts += [" ".join(group[0].output for group in groups)] * (len(groups) > 2)
-        if fit := [text for text in texts if not first_problem(judge.guards, text, sheet.example)]:
-            for part in sheet.fit:
-                part.problem = "only a part"
-            sheet.candidates += (
-                Candidate(*sheet.example.key, JOINED, n, text, []) for n, text in enumerate(fit)
-            )
+        yield sheet, [group[:JOINED_OF_A_STRATEGY] for group in of_each if group]
+
+
+def _offer(sheet: Sheet, chains: Sequence[Sequence[Candidate]], judge: Judge) -> None:
+    """Joined outputs that pass the guards take the place of their parts."""
+    joined = [
+        (text, [weight for part in parts for weight in part.scores])
+        for parts in chains
+        if not first_problem(judge.guards, text := " ".join(part.output for part in parts), sheet.example)
+    ]
+    for part in sheet.fit if joined else ():
+        part.problem = "only a part"
+    sheet.candidates += (
+        Candidate(*sheet.example.key, JOINED, number, text, [], scores=weights)
+        for number, (text, weights) in enumerate(joined)
+    )
 
 
 def _without_repeats(candidates: list[Candidate]) -> list[Candidate]:
@@ -132,5 +165,5 @@ def _choose(options: list[list[Candidate]]) -> None:
 
 
 FUNCTIONS: dict[str, Callable[[list[Sheet], Judge], None]] = {
-    function.__name__: function for function in (guard, familiar, first, first_fit, best, join)
+    function.__name__: function for function in (guard, familiar, weigh, first, first_fit, best, pair, join)
 }

@@ -72,11 +72,11 @@ class Selector:
     def knowing(self, targets: Iterable[str]) -> Self:
         return replace(self, word_pairs=frozenset(pair for text in targets for pair in _word_pairs(text)))
 
-    def is_familiar(self, example: Example, output: str) -> bool:
-        """Garbled text says a longer word twice, or has a word pair that no target has, nor the input."""
+    def oddities(self, example: Example, output: str) -> int:
+        """Signs of garbled text: a longer word said again, or a word pair in no target nor the input."""
         counts = Counter(word for word in terms(output) if len(word) > 3)
         new = _word_pairs(output) - self.word_pairs - _word_pairs(plain(self.text(example)))
-        return not new and counts.total() == len(counts)
+        return len(new) + counts.total() - len(counts)
 
     def save(self, path: Path) -> None:
         """With its own embedder, so that a bundle needs no download."""

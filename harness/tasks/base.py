@@ -62,6 +62,8 @@ class Task(Strict):
     """The input fields that a translation leaves as they are."""
     guards: ClassVar[Mapping[str, Guard]] = {}
     """A stored program names its guards, so one that is to judge otherwise needs a new name."""
+    stored_guards: ClassVar[Mapping[str, Guard]] = {}
+    """Those that only the programs of earlier releases name."""
     teachers: ClassVar[Sequence[str]]
     """The strategies that are distilled by default, in the order that the student tries them."""
     open_ended: ClassVar[bool] = False

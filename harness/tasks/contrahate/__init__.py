@@ -17,7 +17,7 @@ from harness.metrics.cosine import best_cosine
 from harness.metrics.word_vectors import word_vectors
 from harness.tasks.base import Answered, Task
 from harness.tasks.contrahate import replies, tweets, written
-from harness.tasks.contrahate.guards import GUARDS, language_of
+from harness.tasks.contrahate.guards import GUARDS, STORED_GUARDS, language_of
 from harness.tasks.shapes import Translate
 from harness.text import plain
 
@@ -47,6 +47,7 @@ class ContraHate(Task):
     name = "contrahate"
     verbatim = ("language", *tweets.TYPES)
     guards = GUARDS
+    stored_guards = STORED_GUARDS
     teachers = ("evidence",)
     open_ended = True
     source = SOURCE

@@ -48,5 +48,6 @@ GUARDS: dict[str, guards.Guard] = {
     "wrong language": _wrong_language,
     "formula": guards.formula,
     "unfinished": guards.unfinished,
-    "sides": lambda output, _: stance.sides(output),
+    "endorses": stance.ENDORSES,
 }
+STORED_GUARDS: dict[str, guards.Guard] = {"sides": stance.SIDES}
