@@ -18,8 +18,8 @@ from harness.files import as_json, opening
 from harness.metrics.base import Metric
 from harness.metrics.baselines import Baseline, nearest_answer, rule
 from harness.tasks.base import Answered, Function, Review, Role, Task
-from harness.tasks.risawoz import database, dialogues, turns
-from harness.tasks.risawoz.languages import Bridge
+from harness.tasks.risawoz import checking, database, dialogues, translating, turns
+from harness.tasks.risawoz.bridge import Bridge
 from harness.tasks.risawoz.metrics import SILENCE, dialogue_metrics
 from harness.tasks.shapes import Shape, Translate
 
@@ -140,13 +140,13 @@ class Risawoz(Task):
         return Example(dataset, id, fields | {"user": said, "before": before})
 
     def translated(self, example: Example, language: str, translate: Translate) -> Example:
-        return self._bridge(example.input["language"], language).translated(example, translate)
+        return translating.translated(self._bridge(example.input["language"], language), example, translate)
 
     def adopted(self, example: Example) -> Example | None:
         return example if self.language in (None, example.dataset) else None
 
     def review(self, pairs: Sequence[tuple[Example, Example]]) -> Review:
-        return self._bridge(*(example.input["language"] for example in pairs[0])).review(pairs)
+        return checking.review(self._bridge(*(example.input["language"] for example in pairs[0])), pairs)
 
     @cached_property
     def _bridge(self) -> Callable[[str, str], Bridge]:
