@@ -77,6 +77,8 @@ def test_archives_past_their_limit(monkeypatch):
                     "s | map('upper') | join(s)",
                     "s.join(s)",
                     "'%999999999999s' % s",
+                    "'%5.999999999f' % 1.5",
+                    "'{0:x>999999999}'.format(s)",
                     "'{:>{}}'.format(s, 10**12)",
                 ),
             )
@@ -93,10 +95,11 @@ def test_ordinary_filters_and_methods_stay_within_the_limits():
     source = "{{ s | replace('x', 'longer') | length }} {{ '%05d' % 12345678 }}"
     source += " {{ 'ab' | map('upper') | join(', ') }}"
     source += "{% filter upper | trim %} {{ '{:>3}'.format(7) }}a{% endfilter %} {{ 7 % 4 }}"
+    source += "{{ ' id:12345678 {}'.format(1) }}"
     [turn], _ = Template("a.jinja", {"a.jinja": source}).render(
         retort.Example("a", "1", {}), {"s": "x" + "y" * 999_999}
     )
-    assert turn.content == "1000005 12345678 A, B7A 3"
+    assert turn.content == "1000005 12345678 A, B7A 3 id:12345678 1"
 
 
 def test_outputs_replace_only_outputs(options):

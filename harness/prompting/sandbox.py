@@ -18,6 +18,7 @@ CHECK = "within limits"  # no template can spell a filter with a space
 # Filters and methods of text that can make far more than they are given.
 GROWING = {"join", "replace", "format", "format_map", "wordwrap", "indent", "expandtabs", "batch", "slice"}
 GROWING |= {"center", "ljust", "rjust", "zfill"}
+FORMAT_SPECIFIER = re.compile(r"%(?:\([^)]*\))?[-+ #\d.]*|\{[^{}:]*:[^}]*")
 
 
 class Sandbox(ImmutableSandboxedEnvironment):
@@ -87,7 +88,8 @@ def _foresee(name: str, values: list[Any]) -> None:
     elif name in ("join", "wordwrap"):
         _check_length(math.prod(sorted(len(each) for each in values if isinstance(each, Sized))[-2:]))
     elif name.startswith("format") and texts:
-        _check_length(max(map(int, re.findall(r"[%:][^%}\d\s]*(\d+)", texts[0])), default=0))
+        widths = re.findall(r"\d+", " ".join(FORMAT_SPECIFIER.findall(texts[0])))
+        _check_length(max(map(int, widths), default=0))
         _check_length(max(numbers, default=0) * bool(re.search(r"%\W?\*|:[^}]*{", texts[0])))
     else:  # a width, for the text or for each of its lines
         lines = len(re.findall(r"[\n\t]", texts[0])) + 1 if texts and name in ("indent", "expandtabs") else 1
