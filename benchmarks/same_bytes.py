@@ -1,7 +1,8 @@
 """Do the rows change with batch size, order, threads, instruction set and BLAS? And what does settling cost?
 
-python benchmarks/same_bytes.py BUNDLE DATA [--student-rows N] [--teacher-rows N]
+python benchmarks/same_bytes.py BUNDLE DATA [--student-rows N] [--teacher-rows N] [--bundle-rows N]
 
+"student" is the bundle's first greedy step, and "bundle" its whole program, with samples and selector.
 Each setting runs in a process of its own, as libraries pick their kernels when they load. Results are
 kept in --work, so that an interrupted benchmark carries on, and so that another machine's can be added.
 """
@@ -29,12 +30,13 @@ from harness.store.cache import Cache
 from harness.tasks import open_task
 
 TEACHER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODELS = "student", "teacher", "bundle"
 HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
-# One step down from what this processor has, for torch's kernels, oneDNN and OpenBLAS.
+# One step down from what this processor has, for torch's kernels, oneDNN, MKL and OpenBLAS.
 OLDER_PROCESSOR = dict(
     zip(
-        ("ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA", "OPENBLAS_CORETYPE"),
-        ("avx2", "AVX2", "Haswell") if HAS_AVX512 else ("default", "SSE41", "Sandybridge"),
+        ("ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA", "MKL_ENABLE_INSTRUCTIONS", "OPENBLAS_CORETYPE"),
+        ("avx2", "AVX2", "AVX2", "Haswell") if HAS_AVX512 else ("default", "SSE41", "SSE4_2", "Sandybridge"),
         strict=True,
     )
 ) | {"OPENBLAS_NUM_THREADS": "1"}
@@ -60,24 +62,47 @@ def through_openblas(inputs, weight, bias=None):
     return output if bias is None else output + bias
 
 
+def watch_settling():
+    """How often float64 is called on, for how long, and how far off float32 was."""
+    record, rough = {"settled": 0, "settling": 0.0, "noise": 0.0}, {}
+    log_probabilities = decoding._log_probabilities
+
+    class Timed(exact.Float64):
+        def __enter__(self):
+            record["settled"] += 1
+            record["settling"] -= time.perf_counter()
+            return super().__enter__()
+
+        def __exit__(self, *error):
+            record["settling"] += time.perf_counter()
+            return super().__exit__(*error)
+
+    def note(error):
+        record["noise"] = max(record["noise"], error.abs().max().item())
+
+    def settle(scores, in_float64, leaders=2):
+        def compared(row):
+            truth = in_float64(row)
+            note((truth - scores[row])[scores[row].topk(2).indices].diff())
+            return truth
+
+        return exact.settle(scores, compared, leaders)
+
+    def scored(group, requests, exact=False):
+        found = log_probabilities(group, requests, exact)
+        if exact:
+            note(found[0] - rough[requests[0]])
+        rough.update(zip(requests, found, strict=True))
+        return found
+
+    decoding.Float64, decoding.settle, decoding._log_probabilities = Timed, settle, scored
+    return record
+
+
 def measure(arguments):
     model, arithmetic, setting, count, start, stop = json.loads(arguments.one)
     rows, pool = examples(arguments.data, count)
-    rows, other = rows[start:stop], setting == "other"
-    record = {"settled": 0, "settling": 0.0, "noise": 0.0}
-
-    def watched(scores, in_float64):
-        def timed(row):
-            began = time.perf_counter()
-            truth, leaders = in_float64(row), scores[row].topk(2).indices
-            record["settled"] += 1
-            record["settling"] += time.perf_counter() - began
-            record["noise"] = max(record["noise"], (truth - scores[row])[leaders].diff().abs().item())
-            return truth
-
-        return exact.settle(scores, timed)
-
-    decoding.settle = watched
+    rows, other, record = rows[start:stop], setting == "other", watch_settling()
     if other and arithmetic == "float32":
         torch.nn.functional.linear, linear.speed_up = through_openblas, lambda model: None
     if arithmetic == "int8":
@@ -91,33 +116,28 @@ def measure(arguments):
         threads=1 if other else None,
     )
     task = open_task("contrahate", {})
-    if model == "student":
-        name, program = str(arguments.bundle / "model"), retort.Bundle.open(arguments.bundle).program
-    else:
+    if model == "teacher":
         [template] = Library(task.name, task.prompts(), Path()).find("deny-stereotype/en")
         name, program = TEACHER, Program.of(template, task)
-    if arithmetic != "float32":  # plain decoding: the first greedy output, with no settling
+    else:
+        name, program = str(arguments.bundle / "model"), retort.Bundle.open(arguments.bundle).program
+    if model == "student":
         program = program.model_copy(update={"steps": program.steps[:1]})
     engine = open_engine(name, settings, Cache(None))
     engine.exact = arithmetic == "float32"
-    job = Job(
-        task,
-        program,
-        rows[::-1] if other else rows,
-        pool,
-        engine,
-        Embedder(Cache(None)),
-    )
+    job = Job(task, program, rows[::-1] if other else rows, pool, engine, Embedder(Cache(None)))
     began, outputs = time.perf_counter(), {}
     for candidate in job.run():
-        outputs.setdefault(candidate.id, []).append([candidate.tokens, candidate.chosen])
+        outputs.setdefault(candidate.id, []).append(
+            [candidate.tokens, candidate.output, candidate.scores, candidate.chosen]
+        )
     print(json.dumps(record | {"seconds": time.perf_counter() - began, "outputs": outputs}))
 
 
 def results(arguments, model, arithmetic, setting, count):
     """The single-threaded setting is split over the cores. Only the usual one is timed, and runs alone."""
     parts = os.cpu_count() if setting == "other" else 1
-    variables = os.environ | (OLDER_PROCESSOR if setting == "other" and arithmetic == "float32" else {})
+    variables = os.environ | (OLDER_PROCESSOR if setting == "other" else {})
     files, running = [], []
     for part in range(parts):
         one = [model, arithmetic, setting, count, count * part // parts, count * (part + 1) // parts]
@@ -138,6 +158,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--student-rows", type=int, default=10_000)
     parser.add_argument("--teacher-rows", type=int, default=1_000)
+    parser.add_argument("--bundle-rows", type=int, default=200)
     parser.add_argument("--plain-rows", type=int, default=48)
     parser.add_argument("--work", type=Path, default=Path("runs/same-bytes"))
     parser.add_argument("--one", help=argparse.SUPPRESS)
@@ -148,18 +169,18 @@ def main():
     print(f"{torch.backends.cpu.get_cpu_capability()} and oneDNN, against {OLDER_PROCESSOR}\n")
     print("| Model | Arithmetic | Rows | Differing | Near-ties | Time settling | Largest noise | Rows/s |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")
-    for arithmetic in ("float32", "int8", "bfloat16"):
-        for model, count in (("student", arguments.student_rows), ("teacher", arguments.teacher_rows)):
-            count = count if arithmetic == "float32" else arguments.plain_rows
-            ([usual], ours), (others, theirs) = (
-                results(arguments, model, arithmetic, setting, count) for setting in ("usual", "other")
-            )
-            cells = [model, arithmetic, count, sum(ours[id] != theirs[id] for id in ours)]
-            if arithmetic == "float32":
-                noise = max(record["noise"] for record in (usual, *others))
-                cells += [usual["settled"], f"{usual['settling'] / usual['seconds']:.1%}", f"{noise:.0e}"]
-                cells += [f"{count / usual['seconds']:.1f}"]
-            print("|", " | ".join(map(str, cells)), "|", flush=True)
+    settled = [(model, "float32", getattr(arguments, f"{model}_rows")) for model in MODELS]
+    plain = [(model, each, arguments.plain_rows) for each in ("int8", "bfloat16") for model in MODELS[:2]]
+    for model, arithmetic, count in (*settled, *plain):
+        ([usual], ours), (others, theirs) = (
+            results(arguments, model, arithmetic, setting, count) for setting in ("usual", "other")
+        )
+        cells = [model, arithmetic, count, sum(ours[id] != theirs[id] for id in ours)]
+        if arithmetic == "float32":
+            noise = max(record["noise"] for record in (usual, *others))
+            cells += [usual["settled"], f"{usual['settling'] / usual['seconds']:.1%}", f"{noise:.0e}"]
+            cells += [f"{count / usual['seconds']:.1f}"]
+        print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 if __name__ == "__main__":

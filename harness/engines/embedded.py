@@ -18,6 +18,8 @@ from harness.store.cache import Cache
 BATCH_SIZE = 192
 # Long prompts and large models go in smaller batches, to bound the memory of their keys and values.
 BATCH_NUMBERS = 1 << 28
+# A token that is scored takes a logit for each one of the vocabulary.
+SCORED_TOKENS = 640
 KEPT_PREFIX_TOKENS = 16384
 
 
@@ -62,15 +64,16 @@ class EmbeddedEngine(Engine):
         for shared, positions in self._groups(requests):
             group = self._group(shared)
             batch: dict[int, Request] = {}
-            rows = 0
+            rows = scored = 0
             for position in sorted(positions, key=lambda position: len(requests[position].prompt)):
                 request = requests[position]
-                width = len(request.continuations) or 1
-                rows += width
+                width, length = len(request.continuations) or 1, sum(map(len, request.continuations))
+                rows, scored = rows + width, scored + length
                 numbers = rows * (len(request.prompt) - len(shared) + new) * numbers_kept
-                if batch and (rows > (self.settings.batch_size or BATCH_SIZE) or numbers > BATCH_NUMBERS):
+                is_large = numbers > BATCH_NUMBERS or scored > SCORED_TOKENS
+                if batch and (is_large or rows > (self.settings.batch_size or BATCH_SIZE)):
                     yield group, batch
-                    batch, rows = {}, width
+                    batch, rows, scored = {}, width, length
                 batch[position] = request
             yield group, batch
 

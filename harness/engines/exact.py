@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from harness.engines.ranking import ODDS_STEPS, ranked
+from harness.engines.ranking import in_steps, ranked
 
 # Well above the float32 error in a gap between logits: see docs/reproduce.md.
 NEAR_TIE = 1e-3
@@ -34,8 +34,8 @@ def settle(scores: Tensor, in_float64: Callable[[int], Tensor], leaders: int = 2
 
 def between_steps(scores: Tensor) -> bool:
     """Whether one or two log-probabilities are so placed that their `log_odds` could round either way."""
-    steps = float(scores[0] - scores[1:].sum()) * ODDS_STEPS
-    return len(scores) <= 2 and abs(steps % 1 - 0.5) < NEAR_TIE * ODDS_STEPS / 2
+    value, steps = in_steps(scores.tolist())
+    return len(scores) <= 2 and abs(value * steps % 1 - 0.5) < NEAR_TIE * steps / 2
 
 
 class Float64(TorchFunctionMode):

@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 DECIMALS = 9
 # Log-odds are rounded to this many steps a unit, so that they too are the same on any machine.
 ODDS_STEPS = 32
+# A whole text's log-probability needs fewer, and so is less often near the edge of one.
+LONE_STEPS = 4
 
 
 def ranked(scores: ArrayLike) -> list[int]:
@@ -17,6 +19,11 @@ def ranked(scores: ArrayLike) -> list[int]:
     return order
 
 
+def in_steps(scores: Sequence[float]) -> tuple[float, int]:
+    """The first log-probability less the second, if any; and the steps a unit that this is rounded to."""
+    return scores[0] - sum(scores[1:]), ODDS_STEPS if len(scores) > 1 else LONE_STEPS
+
+
 def log_odds(scores: Sequence[float]) -> float:
-    """Of the first continuation against the second; without a second, its log-probability."""
-    return round((scores[0] - sum(scores[1:])) * ODDS_STEPS) / ODDS_STEPS
+    value, steps = in_steps(scores)
+    return round(value * steps) / steps
