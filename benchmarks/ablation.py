@@ -50,11 +50,11 @@ def main():
     first = [Apply(function="first_fit")]
     hard = [Apply(function=name) for name in ("familiar", "join", "best")]
     systems = {
-        "greedy, first fit": outputs(without(program, "samples", "weigh", "pair", "best", then=first)),
-        "no pairs": outputs(without(program, "pair")),
+        "greedy, first fit": outputs(without(program, "samples", "weigh", "join", "best", then=first)),
+        "no joining": outputs(without(program, "join")),
         "no samples": outputs(without(program, "samples")),
         "no weighing": outputs(without(program, "weigh")),
-        "dropping odd wording for weighing": outputs(without(program, "weigh", "pair", "best", then=hard)),
+        "dropping odd wording for weighing": outputs(without(program, "weigh", "join", "best", then=hard)),
         "bundle": outputs(program),
     }
     opened = selector.Selector.open

@@ -42,6 +42,8 @@ from harness.workbench import Workbench
 
 PROBES = 3
 """For each data set and variant."""
+# Where many outputs are right, a metric does not see the fluency that later epochs bring.
+LEAN_TO_LATER_EPOCHS = 0.05
 
 
 class Distillation:
@@ -123,10 +125,10 @@ class Distillation:
             raise CheckFailed("nothing is left to train on: no output or reference passes the guards")
         with stage("Training"):
             history = self._train(corpus)
-        if not history.best_epoch:
+        if not (epoch := history.best_epoch(LEAN_TO_LATER_EPOCHS * self.task.open_ended)):
             note("Training made the student no better on dev, so the bundle holds the untrained one.")
         with stage("Packing"):
-            self._pack(out, force, corpus, history, scores)
+            self._pack(out, force, corpus, history, epoch, scores)
         shutil.rmtree(self.work)
         return Bundle.open(out)
 
@@ -165,8 +167,11 @@ class Distillation:
     def _prepare(self, corpus: Corpus) -> tuple[Any, Any, Engine]:
         """The untrained student with its vocabulary extended: model, tokenizer, and an engine on them."""
         extra = reasons(corpus, self.program.asks)
-        targets = [target for each in (*corpus.targets.values(), *extra.values()) for target in each]
-        texts = [target.text for target in targets]
+        targets = [
+            (row, [each.text for of_row in (corpus.targets, extra) for each in of_row.get(row.key, ())])
+            for row in self.train[-1]
+        ]
+        texts = [text for _, own in targets for text in own]
         for variant, rows in zip(self.variants, self.train, strict=True):
             job = self._job(variant, self.plain_program, rows, self.student)
             for prompter in job.prompters.values():
@@ -177,7 +182,7 @@ class Distillation:
             tags |= set(self.strategies)
         tokenizer = extended_tokenizer(self.student.codec, texts, tags)
         if self._selector:
-            self._selector = self._selector.knowing(target.text for target in targets)
+            self._selector = self._selector.knowing(targets)
         model = load_model(self.student.checkpoint.path)
         with torch.random.fork_rng():
             torch.manual_seed(self.seed)
@@ -228,9 +233,9 @@ class Distillation:
         return job.program, {f"bundle {job.task.label} {name}": each for name, each in by_dataset.items()}
 
     def _pack(
-        self, out: Path, force: bool, corpus: Corpus, history: History, scores: dict[str, Scores]
+        self, out: Path, force: bool, corpus: Corpus, history: History, epoch: int, scores: dict[str, Scores]
     ) -> None:
-        engine = self._engine(history.best_epoch)
+        engine = self._engine(epoch)
         own: dict[str, Scores] = {}
         for view in range(len(self.variants)):
             program, found = self._on_dev(view, self.program, engine)
@@ -257,7 +262,7 @@ class Distillation:
                 losses=history.losses,
                 untrained=history.dev[0],
                 dev_by_epoch=history.dev[1:],
-                epoch=history.best_epoch,
+                epoch=epoch,
                 scores=own | scores,
             ),
         )

@@ -34,9 +34,11 @@ class History:
     dev: list[float | None] = field(default_factory=list)
     """Before training, where that is measured, and after each epoch."""
 
-    @property
-    def best_epoch(self) -> int:
-        return self.dev.index(max(score for score in self.dev if score is not None))
+    def best_epoch(self, lean: float) -> int:
+        """Over the whole training, `lean` is added to the score bit by bit. Of equals, the first wins."""
+        last = len(self.dev) - 1
+        scores = {at: score + lean * at / last for at, score in enumerate(self.dev) if score is not None}
+        return max(scores, key=scores.__getitem__)
 
 
 def train(
@@ -108,7 +110,7 @@ def has_bfloat16(device: torch.device) -> bool:
     """In hardware. Emulated, it is many times slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+    return bool(torch.cpu._is_avx512_bf16_supported())
 
 
 @contextmanager

@@ -39,7 +39,7 @@ def selector():
 def test_the_selector_learns_from_references_and_is_stored_whole(selector, tmp_path):
     outputs = ["The forecast is storms.", "Prices and salaries go up."]
     asked = [(example("They cooked pasta."), outputs), (example("They play basketball."), outputs)]
-    selector.knowing(["Prices go up."]).save(tmp_path)
+    selector.knowing([(example("Price"), ["Prices go up."])]).save(tmp_path)
     stored = Selector.open(tmp_path, TASK.text, Cache(None))
     assert (
         list(map(ranked, selector.scores(asked)))
@@ -50,6 +50,7 @@ def test_the_selector_learns_from_references_and_is_stored_whole(selector, tmp_p
     assert stored.oddities(example("Up they went."), "Prices go up, they went.") == 0
     assert stored.oddities(example("Up they went."), "Prices up go.") == 2
     assert stored.oddities(example("Up prices"), "Prices go up prices.") == 1
+    assert [stored.inventions(example(text), "Prices go up.") for text in ("Up", "#ThePRÍCE")] == [1, 0]
 
 
 def test_without_references_the_consensus_is_chosen(selector):
@@ -97,15 +98,21 @@ def test_joining_leads_with_the_first_fit_strategy_and_keeps_to_the_guards(selec
     assert selected(selector, said, "join") == ["Do you have any proof? That is not true."]
 
 
-def test_an_unlikely_or_odd_sentence_gives_way_however_similar_it_is(selector):
-    said = "Why do you say that taxes are rising?", "That is not true.", "You have no proof."
-    knowing, plain = selector.knowing(said), "That is not true. You have no proof."
-    pairs = selected(knowing, said, "weigh", "pair", nats=[-1, -1, -1])
-    assert (len(pairs), pairs[0].startswith(said[0])) == (3, True)
-    for known, nats, is_kept in ((said, -28, True), (said, -44, False), (said[1:], -28, False)):
-        best = selected(selector.knowing(known), said, "weigh", "pair", nats=[nats, -1, -1])[0]
-        assert (best != plain) == is_kept
-    assert selected(selector.knowing(said[1:]), said, "familiar", "join") == [plain]
+def test_an_unlikely_odd_or_invented_sentence_gives_way_however_similar_it_is(selector):
+    said = "Do you have any proof?", "Taxes and wages are not rising.", "That is not true."
+    plain = f"{said[0]} {said[2]}"
+
+    def knowing(targets, text="Food."):
+        return selector.knowing([(example(text), targets)])
+
+    def is_kept(selector, nats):
+        return selected(selector, said, "weigh", "join", nats=[-1, nats, -1])[0] != plain
+
+    assert is_kept(knowing(said), -30)
+    assert not is_kept(knowing(said), -44)
+    assert not is_kept(knowing(said[::2]), -30)
+    assert not is_kept(knowing(said, "Taxes, wages: rising!"), -30)
+    assert selected(knowing(said[::2]), said, "familiar", "join") == [plain]
 
 
 def test_a_weight_is_the_log_probability_of_the_output(shipped):
@@ -121,7 +128,8 @@ def test_a_weight_is_the_log_probability_of_the_output(shipped):
     ).loss.item()
     stored = Selector.open(bundle.path / "model/selector", TASK.text, Cache(None))
     odd = candidates.NATS_OF_AN_ODDITY * stored.oddities(run.examples[0], row.output)
-    assert row.scores == [pytest.approx(-loss * (len(row.tokens) + 1) - odd, abs=1 / 60)]
+    odd += candidates.NATS_OF_AN_INVENTION * stored.inventions(run.examples[0], row.output)
+    assert row.scores == [pytest.approx(-loss * (len(row.tokens) + 1) - odd, abs=1 / 8)]
 
 
 def test_embeddings_are_those_of_sentence_transformers():

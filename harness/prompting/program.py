@@ -42,10 +42,10 @@ class Call(Strict):
 class Apply(Strict):
     """Applies a pure function to each example's candidates."""
 
-    function: Literal["guard", "familiar", "weigh", "first", "first_fit", "pair", "join", "best"]
+    function: Literal["guard", "familiar", "weigh", "first", "first_fit", "join", "best"]
 
 
-GUARD, PAIR, JOIN = Apply(function="guard"), Apply(function="pair"), Apply(function="join")
+GUARD = Apply(function="guard")
 
 
 class Program(Strict):
@@ -89,8 +89,7 @@ class Program(Strict):
         """The same program, which leads with the strategy `tag`. Its own step for that hits the cache."""
         first = self.main.model_copy(update={"name": f"asked {tag}", "tag": tag})
         at = self.steps.index(self.main)
-        later = (JOIN if step == PAIR else step for step in self.steps[at:])
-        return self.model_copy(update={"steps": (*self.steps[:at], first, GUARD, *later)})
+        return self.model_copy(update={"steps": (*self.steps[:at], first, GUARD, *self.steps[at:])})
 
     def with_thresholds(self, by_variable: dict[str, tuple[float, ...]]) -> Self:
         steps = (

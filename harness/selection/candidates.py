@@ -1,8 +1,8 @@
 """Candidate outputs, and the functions that a program applies to them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations, product
+from itertools import product
 from typing import Any, NamedTuple
 
 from harness.engines.ranking import ranked
@@ -14,9 +14,10 @@ FAILED = "failed"
 """The model gave no answer, so the example goes no further."""
 JOINED = "joined"
 JOINED_OF_A_STRATEGY = 2
-# What a nat of the student's log-probability is worth in expected similarity, and an oddity in nats.
+# What a nat of the student's log-probability is worth in expected similarity, and two faults in nats.
 WORTH_OF_A_NAT = 0.016
 NATS_OF_AN_ODDITY = 2
+NATS_OF_AN_INVENTION = 6
 
 
 @dataclass(slots=True)
@@ -101,8 +102,11 @@ def weigh(sheets: list[Sheet], judge: Judge) -> None:
     """Similarity favours any text with the input's words. A likely one more often also makes sense."""
     fit = [(sheet, candidate) for sheet in sheets for candidate in sheet.fit]
     for (sheet, candidate), nats in zip(fit, judge.likelihoods(fit), strict=True):
-        oddities = judge.selector().oddities(sheet.example, candidate.output)
-        candidate.scores = [nats - NATS_OF_AN_ODDITY * oddities]
+        selector, said = judge.selector(), (sheet.example, candidate.output)
+        doubt = NATS_OF_AN_ODDITY * selector.oddities(*said) + NATS_OF_AN_INVENTION * selector.inventions(
+            *said
+        )
+        candidate.scores = [nats - doubt]
 
 
 def first(sheets: list[Sheet], _: Judge) -> None:
@@ -117,41 +121,30 @@ def best(sheets: list[Sheet], judge: Judge) -> None:
     _choose(judge.best_first(sheets))
 
 
-def pair(sheets: list[Sheet], judge: Judge) -> None:
-    """Follow the best sentences of each strategy by those of a later one."""
-    for sheet, groups in _best_by_strategy(sheets, judge):
-        _offer(sheet, [two for both in combinations(groups, 2) for two in product(*both)], judge)
-
-
 def join(sheets: list[Sheet], judge: Judge) -> None:
-    """Follow the best sentences of the first strategy that has any by those of one other, or of all."""
-    for sheet, groups in _best_by_strategy(sheets, judge):
-        chains = [two for others in groups[1:] for two in product(groups[0], others)]
-        _offer(sheet, [*chains, *[[group[0] for group in groups]] * (len(groups) > 2)], judge)
+    """Follow the best sentences of the first strategy that has any by those of one other, or of all.
 
-
-def _best_by_strategy(sheets: list[Sheet], judge: Judge) -> Iterator[tuple[Sheet, list[list[Candidate]]]]:
+    Joined outputs that pass the guards take the place of their parts.
+    """
     for sheet, candidates in zip(sheets, judge.best_first(sheets), strict=True):
         of_each = (
             [each for each in candidates if judge.strategies[each.step] == strategy]
             for strategy in dict.fromkeys(judge.strategies.values())
         )
-        yield sheet, [group[:JOINED_OF_A_STRATEGY] for group in of_each if group]
-
-
-def _offer(sheet: Sheet, chains: Sequence[Sequence[Candidate]], judge: Judge) -> None:
-    """Joined outputs that pass the guards take the place of their parts."""
-    joined = [
-        (text, [weight for part in parts for weight in part.scores])
-        for parts in chains
-        if not first_problem(judge.guards, text := " ".join(part.output for part in parts), sheet.example)
-    ]
-    for part in sheet.fit if joined else ():
-        part.problem = "only a part"
-    sheet.candidates += (
-        Candidate(*sheet.example.key, JOINED, number, text, [], scores=weights)
-        for number, (text, weights) in enumerate(joined)
-    )
+        groups = [group[:JOINED_OF_A_STRATEGY] for group in of_each if group]
+        chains: list[Sequence[Candidate]] = [two for rest in groups[1:] for two in product(groups[0], rest)]
+        chains += [[group[0] for group in groups]] * (len(groups) > 2)
+        joined = [
+            (text, [weight for part in parts for weight in part.scores])
+            for parts in chains
+            if not first_problem(judge.guards, text := " ".join(part.output for part in parts), sheet.example)
+        ]
+        for part in sheet.fit if joined else ():
+            part.problem = "only a part"
+        sheet.candidates += (
+            Candidate(*sheet.example.key, JOINED, number, text, [], scores=weights)
+            for number, (text, weights) in enumerate(joined)
+        )
 
 
 def _without_repeats(candidates: list[Candidate]) -> list[Candidate]:
@@ -165,5 +158,5 @@ def _choose(options: list[list[Candidate]]) -> None:
 
 
 FUNCTIONS: dict[str, Callable[[list[Sheet], Judge], None]] = {
-    function.__name__: function for function in (guard, familiar, weigh, first, first_fit, best, pair, join)
+    function.__name__: function for function in (guard, familiar, weigh, first, first_fit, best, join)
 }

@@ -5,6 +5,8 @@ product with that is its expected similarity to them. Where training had no refe
 stand in for them: minimum-Bayes-risk consensus (Kumar and Byrne, 2004).
 """
 
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -27,6 +29,9 @@ SELECTOR = "selector"
 """Its folder, inside a student's."""
 WEIGHTS = "ridge.safetensors"
 WORD_PAIRS = "word_pairs.txt"
+COPIED_WORDS = "copied_words.txt"
+# A word is taken to be copied if this share of the inputs whose targets have it also do.
+COPIED_SHARE = 0.8
 PENALTIES = (0.3, 1.0, 3.0, 10.0, 30.0)
 FEWEST_ROWS = 5
 
@@ -39,6 +44,8 @@ class Selector:
     """By data set; the last row is the intercept."""
     word_pairs: frozenset[str] = frozenset()
     """Those of the student's training targets."""
+    copied_words: frozenset[str] = frozenset()
+    """Those that the targets take from their input, such as names."""
 
     @classmethod
     def fit(cls, embedder: Embedder, text: Callable[[Example], str], examples: Sequence[Example]) -> Self:
@@ -62,21 +69,37 @@ class Selector:
     def open(cls, path: Path, text: Callable[[Example], str], cache: Cache) -> Self:
         with blame(f"cannot read the selector in {path}"):
             weights = {name: matrix.astype(float) for name, matrix in load_file(path / WEIGHTS).items()}
-        return cls(
-            Embedder(cache, str(path / "embedder")),
-            text,
-            weights,
-            frozenset(read_text(path / WORD_PAIRS).split("\n")),
+        lists = (
+            read_text(file) if file.exists() else "" for file in (path / WORD_PAIRS, path / COPIED_WORDS)
         )
+        embedder = Embedder(cache, str(path / "embedder"))
+        return cls(embedder, text, weights, *(frozenset(each.split("\n")) for each in lists))
 
-    def knowing(self, targets: Iterable[str]) -> Self:
-        return replace(self, word_pairs=frozenset(pair for text in targets for pair in _word_pairs(text)))
+    def knowing(self, lessons: Iterable[tuple[Example, Sequence[str]]]) -> Self:
+        """The same selector, for a student that learns these targets."""
+        pairs: set[str] = set()
+        said, copied = Counter[str](), Counter[str]()
+        for example, targets in lessons:
+            pairs.update(*map(_word_pairs, targets))
+            said.update(own := set(_longer_words(" ".join(targets))))
+            copied.update(own - self._absent(example, own))
+        words = (word for word, count in said.items() if copied[word] >= COPIED_SHARE * count)
+        return replace(self, word_pairs=frozenset(pairs), copied_words=frozenset(words))
 
     def oddities(self, example: Example, output: str) -> int:
         """Signs of garbled text: a longer word said again, or a word pair in no target nor the input."""
-        counts = Counter(word for word in terms(output) if len(word) > 3)
+        counts = Counter(_longer_words(output))
         new = _word_pairs(output) - self.word_pairs - _word_pairs(plain(self.text(example)))
         return len(new) + counts.total() - len(counts)
+
+    def inventions(self, example: Example, output: str) -> int:
+        """Words that the student has from some other input."""
+        return len(self._absent(example, self.copied_words.intersection(terms(output))))
+
+    def _absent(self, example: Example, words: Iterable[str]) -> set[str]:
+        """Going by a word's first letters, without accents, so that any form of it counts."""
+        given = _unaccented(plain(self.text(example)))
+        return {word for word in words if _unaccented(word)[:5] not in given}
 
     def save(self, path: Path) -> None:
         """With its own embedder, so that a bundle needs no download."""
@@ -85,7 +108,8 @@ class Selector:
             {name: np.ascontiguousarray(each, np.float32) for name, each in self.weights.items()},
             path / WEIGHTS,
         )
-        write_text(path / WORD_PAIRS, "\n".join(sorted(self.word_pairs)))
+        for name, lines in ((WORD_PAIRS, self.word_pairs), (COPIED_WORDS, self.copied_words)):
+            write_text(path / name, "\n".join(sorted(lines)))
 
     def scores(self, asked: Sequence[tuple[Example, Sequence[str]]]) -> list[list[float]]:
         """For each example, how good each of its outputs is expected to be."""
@@ -101,6 +125,14 @@ class Selector:
             return (own @ target).tolist()  # type: ignore[no-any-return]
 
         return [expected(example, outputs) if outputs else [] for example, outputs in asked]
+
+
+def _longer_words(text: str) -> list[str]:
+    return [word for word in terms(text) if len(word) > 3]
+
+
+def _unaccented(text: str) -> str:
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.casefold()))
 
 
 def _word_pairs(text: str) -> set[str]:
