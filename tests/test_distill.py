@@ -256,3 +256,16 @@ def test_up_to_three_runs(shipped):
 def test_an_export_decodes_as_the_bundle_does(shipped, format):
     exported = retort.export(shipped[0].path, format=format, out="exported", data=DEMO)
     assert (exported.rows, exported.differing) == (7, 0)
+
+
+@pytest.mark.parametrize(
+    ("dev", "lean", "epoch"),
+    [
+        ([0.5, 0.5, 0.4], 0, 0),
+        ([None, 0.44, 0.43, 0.42], 0, 1),
+        ([None, 0.44, 0.43, 0.42], 0.05, 3),
+        ([None, 0.44, 0.43, 0.3], 0.05, 2),
+    ],
+)
+def test_a_later_epoch_is_kept_unless_it_is_worse_by_more_than_the_lean(dev, lean, epoch):
+    assert training.History(dev=dev).best_epoch(lean) == epoch
