@@ -109,7 +109,7 @@ def _step(model: Any, optimizer: torch.optim.Optimizer, batch: Batch, rate: floa
 def has_bfloat16(device: torch.device) -> bool:
     """In hardware. Emulated, it is many times slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
