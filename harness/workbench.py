@@ -63,9 +63,9 @@ class Workbench:
         self, examples: Sequence[Example], outputs: Mapping[Key, str], pool: Sequence[Example] | None = None
     ) -> Assessment:
         """Scores by data set. Given the training rows as `pool`, the baselines are scored too."""
-        tables = [score_table(self.metrics, [], {}).with_columns(baseline=pl.lit(None, pl.String))]
+        tables = [score_table(self.metrics, [], []).with_columns(baseline=pl.lit(None, pl.String))]
 
-        def score(rows: list[Example], answers: Mapping[Key, str], baseline: str | None = None) -> Scores:
+        def score(rows: list[Example], answers: Sequence[str | None], baseline: str | None = None) -> Scores:
             tables.append(
                 score_table(self.metrics, rows, answers).with_columns(baseline=pl.lit(baseline, pl.String))
             )
@@ -75,7 +75,7 @@ class Workbench:
         baselines: dict[str, dict[str, Scores]] = {}
         for dataset in dict.fromkeys(example.dataset for example in examples if example.references):
             rows = [example for example in examples if example.dataset == dataset and example.references]
-            scores[dataset] = score(rows, outputs)
+            scores[dataset] = score(rows, [outputs.get(row.key) for row in rows])
             for name, answers in self._baselines(rows, pool) if pool is not None else ():
                 baselines.setdefault(name, {})[dataset] = score(rows, answers, name)
         return Assessment(scores, baselines, pl.concat(tables))
@@ -97,9 +97,7 @@ class Workbench:
         scores = row_scores(self.row_metric, fit, [example.answers for example in job.examples])
         return [(each.output if each else "", score) for each, score in zip(made, scores, strict=True)]
 
-    def _baselines(
-        self, rows: list[Example], pool: Sequence[Example]
-    ) -> Iterator[tuple[str, dict[Key, str]]]:
+    def _baselines(self, rows: list[Example], pool: Sequence[Example]) -> Iterator[tuple[str, list[str]]]:
         """On one data set. Those that learn use only training rows that are not among `rows`."""
         known = [row for row in pool if row.dataset == rows[0].dataset and row.references]
         keys = {row.key for row in known}
@@ -107,4 +105,4 @@ class Workbench:
         known = [row for row in known if (row.key, self.task.text(row)) not in own]
         for name, baseline in self.task.baselines(self.row_metric, self.embedder).items():
             if answers := baseline(rows, known):
-                yield name, {row.key: answer for row, answer in zip(rows, answers, strict=True)}
+                yield name, answers

@@ -1,6 +1,7 @@
 """Templates that use one another, ask about each item or are narrowed, and their students."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,9 @@ from torch import tensor
 import retort
 from distill import lessons, teaching
 from harness.engines import decoding, exact
+from harness.engines.base import Completion
 from harness.engines.embedded import EmbeddedEngine
+from harness.prompting import job
 from harness.prompting.thresholds import _best
 
 
@@ -166,3 +169,21 @@ def test_an_untrained_student_that_is_no_worse_is_kept(teacher, students, capsys
     ).manifest.training
     assert (training.epoch, training.dev_by_epoch) == (0, [training.untrained])
     assert "no better on dev" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("failing", [{0}, {1, 2}, {3}, {0, 1, 2, 3}])
+def test_outputs_stay_with_their_rows_across_chunks_and_gaps(teacher, monkeypatch, failing):
+    def echo(engine, requests, _):
+        for place, request in enumerate(requests):
+            number = int(re.search(r"row (\d)", engine.codec.decode(request.prompt))[1])
+            if number not in failing:
+                yield {place: Completion(engine.codec.encode(f"reply {number}"), True)}
+
+    monkeypatch.setattr(job, "PROMPTS_AT_A_TIME", 2)
+    monkeypatch.setattr(EmbeddedEngine, "_generate", echo)
+    data = write("rows.csv", "id,text\nd,row 0\nb,row 1\nc,row 2\na,row 3\n")
+    options = {"task": "table", "input": ["text"], "model": teacher, "engine": "transformers", "cache": False}
+    [run] = retort.run(write("echo.jinja", "{{ text }}"), data=data, **options)
+    assert [(id, value) for (_, id), value in run.each_value()] == [
+        (id, None if number in failing else f"reply {number}") for number, id in enumerate("dbca")
+    ]

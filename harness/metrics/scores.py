@@ -7,7 +7,7 @@ from typing import Self
 
 import polars as pl
 
-from harness.example import Example, Key
+from harness.example import Example
 from harness.metrics.base import Metric
 from harness.metrics.significance import interval
 from harness.schema import Strict
@@ -58,17 +58,15 @@ def row_scores(
 
 
 def score_table(
-    metrics: Mapping[str, Metric], examples: Sequence[Example], outputs: Mapping[Key, str]
+    metrics: Mapping[str, Metric], scored: Sequence[Example], outputs: Sequence[str | None]
 ) -> pl.DataFrame:
-    """A row for each example that has references, and a column for each metric."""
-    scored = [example for example in examples if example.references]
-    texts = [outputs.get(example.key) for example in scored]
+    """A row for each of these examples, which have references, and a column for each metric."""
     references = [example.answers for example in scored]
     keys = pl.DataFrame(
         [pl.Series(part, [getattr(row, part) for row in scored], pl.String) for part in ("dataset", "id")]
     )
     return keys.with_columns(
-        pl.Series(name, row_scores(metric, texts, references), pl.Float64)
+        pl.Series(name, row_scores(metric, outputs, references), pl.Float64)
         for name, metric in metrics.items()
         if metric.rows
     )

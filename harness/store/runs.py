@@ -102,17 +102,17 @@ class Run:
     @property
     def outputs(self) -> dict[Key, str]:
         """In input order. An example with no fit candidate is absent."""
-        return {(dataset, id): output for dataset, id, output in self._answers.drop_nulls().iter_rows()}
+        return {key: output for key, output in self._each_output() if output is not None}
 
     def each_value(self) -> Iterator[tuple[Key, Any]]:
         """For every example, its output with any structure parsed; None unless it has the task's shape."""
         shape = open_task(self.manifest.task, self.manifest.options).shape
-        for dataset, id, output in self._answers.iter_rows():
+        for key, output in self._each_output():
             try:
                 shape.text(value := None if output is None else shape.value(output))
             except (ValueError, InputError):
                 value = None
-            yield (dataset, id), value
+            yield key, value
 
     @property
     def values(self) -> dict[Key, Any]:
@@ -154,25 +154,39 @@ class Run:
     def program(self) -> Program:
         return self.manifest.program.model_copy(update={"sources": folder.read_templates(self.path)})
 
-    @cached_property
-    def _answers(self) -> pl.DataFrame:
-        outputs = self._table(ROWS, "dataset", "id", "output", "chosen").filter("chosen").drop("chosen")
-        return self.keys.join(outputs, on=["dataset", "id"], how="left", maintain_order="left")
+    def _each_output(self) -> Iterator[tuple[Key, str | None]]:
+        """Rows are stored in the order of their examples, so neither table has to be in memory."""
+        rows = self._each_row(ROWS, "dataset", "id", "output", "chosen")
+        outputs = (((dataset, id), output) for dataset, id, output, chosen in rows if chosen)
+        upcoming = next(outputs, None)
+        for key in self._each_row(EXAMPLES, "dataset", "id"):
+            if upcoming and upcoming[0] == key:
+                yield upcoming
+                upcoming = next(outputs, None)
+            else:
+                yield key, None
+        if upcoming:
+            raise InputError(f"{self.path / ROWS} does not follow the run's examples")
 
     def _table(self, name: str, *columns: str) -> pl.DataFrame:
         with blame(f"cannot read {self.path / name}"):
             return pl.read_parquet(self.path / name, columns=list(columns) or None, glob=False)
 
+    def _each_row(self, name: str, *columns: str) -> Iterator[Any]:
+        with blame(f"cannot read {self.path / name}"):
+            table = pl.scan_parquet(self.path / name, glob=False).select(columns)
+            for batch in table.collect_batches(chunk_size=256):
+                yield from batch.iter_rows()
+
     def _examples(self, name: str) -> Iterator[Example]:
         spool = Spool()
         with blame(f"cannot read {self.path / name}"):
-            for batch in pl.scan_parquet(self.path / name, glob=False).collect_batches(chunk_size=256):
-                for dataset, id, text, references in batch.iter_rows():
-                    fields = {
-                        field: Spooled(spool, value) if _is_long(value) else value
-                        for field, value in json.loads(text).items()
-                    }
-                    yield Example(dataset, id, fields, tuple(Reference(**each) for each in references))
+            for dataset, id, text, references in self._each_row(name, "dataset", "id", "input", "references"):
+                fields = {
+                    field: Spooled(spool, value) if _is_long(value) else value
+                    for field, value in json.loads(text).items()
+                }
+                yield Example(dataset, id, fields, tuple(Reference(**each) for each in references))
 
 
 def _is_long(value: object) -> bool:

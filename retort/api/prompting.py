@@ -87,7 +87,7 @@ def score(file: StrPath, *, by: str | None = None, **options: Any) -> Scores:
         groups.setdefault(str(example.input[by]), []).append(example)
 
     def of(rows: list[Example]) -> Scores:
-        return Scores.of(metrics, score_table(metrics, rows, outputs))
+        return Scores.of(metrics, score_table(metrics, rows, [outputs.get(row.key) for row in rows]))
 
     whole = of(scored)
     return (
