@@ -10,11 +10,13 @@ from pathlib import Path
 
 
 def load(path):
+    import torch
     import transformers
 
     seq2seq = transformers.AutoConfig.from_pretrained(path).is_encoder_decoder
     family = transformers.AutoModelForSeq2SeqLM if seq2seq else transformers.AutoModelForCausalLM
-    return family.from_pretrained(path, dtype="float32"), transformers.AutoTokenizer.from_pretrained(path)
+    model = family.from_pretrained(path, dtype="float32").to("cuda" if torch.cuda.is_available() else "cpu")
+    return model, transformers.AutoTokenizer.from_pretrained(path)
 
 
 def generate(model, calls, batch_size=16):
@@ -30,7 +32,7 @@ def generate(model, calls, batch_size=16):
             ids = [row["prompt"] + ([] if seq2seq else row["opening"]) for row in batch]
             inputs = tokenizer.pad(
                 {"input_ids": ids}, padding_side="right" if seq2seq else "left", return_tensors="pt"
-            )
+            ).to(model.device)
             # It has no constraints or stop strings, so it is told where Retort's longest row ended.
             longest = max(len(row["tokens"]) for row in batch) + 1
             tokens = model.generate(
@@ -44,7 +46,7 @@ def generate(model, calls, batch_size=16):
             for label in (
                 labels[:1] if len(labels) == 2 else labels
             ):  # one pass gives the odds of a yes and a no
-                with torch.inference_mode():
+                with torch.inference_mode(), model.device:
                     if seq2seq:
                         model(torch.tensor([row["prompt"]]), labels=torch.tensor([label]))
                     else:
@@ -73,7 +75,7 @@ def dev_loss(model, pairs):
     """By token."""
     import torch
 
-    with torch.inference_mode():
+    with torch.inference_mode(), model.device:
         losses = [model(torch.tensor([a]), labels=torch.tensor([b])).loss.item() * len(b) for a, b in pairs]
     return sum(losses) / sum(len(target) for _, target in pairs)
 
@@ -84,7 +86,7 @@ def trainer(model, pairs, dev, bf16):
     model, tokenizer = load(model)
     settings = {"per_device_train_batch_size": 16, "learning_rate": 1e-3, "num_train_epochs": 1, "bf16": bf16}
     arguments = Seq2SeqTrainingArguments(
-        "trainer", **settings, use_cpu=True, save_strategy="no", report_to=[]
+        "trainer", **settings, use_cpu=model.device.type == "cpu", save_strategy="no", report_to=[]
     )
     rows = [{"input_ids": prompt, "labels": target} for prompt, target in pairs]
     began = time.perf_counter()

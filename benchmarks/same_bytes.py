@@ -4,7 +4,8 @@ python benchmarks/same_bytes.py BUNDLE DATA [--student-rows N] [--teacher-rows N
 
 "student" is the bundle's first greedy step, and "bundle" its whole program, with samples and selector.
 Each setting runs in a process of its own, as libraries pick their kernels when they load. Results are
-kept in --work, so that an interrupted benchmark carries on, and so that another machine's can be added.
+kept in --work, so that an interrupted benchmark carries on. Give another machine's as --beside, to compare
+with its rows too. On a GPU, the two settings differ only in batch size and order.
 """
 
 import argparse
@@ -31,6 +32,7 @@ from harness.tasks import open_task
 
 TEACHER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODELS = "student", "teacher", "bundle"
+ON_GPU = torch.cuda.is_available()
 HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 # One step down from what this processor has, for torch's kernels, oneDNN, MKL and OpenBLAS.
 OLDER_PROCESSOR = dict(
@@ -103,7 +105,7 @@ def measure(arguments):
     model, arithmetic, setting, count, start, stop = json.loads(arguments.one)
     rows, pool = examples(arguments.data, count)
     rows, other, record = rows[start:stop], setting == "other", watch_settling()
-    if other and arithmetic == "float32":
+    if other and arithmetic == "float32" and not ON_GPU:
         torch.nn.functional.linear, linear.speed_up = through_openblas, lambda model: None
     if arithmetic == "int8":
         load, quantise = embedded.load_model, torch.ao.quantization.quantize_dynamic
@@ -136,7 +138,7 @@ def measure(arguments):
 
 def results(arguments, model, arithmetic, setting, count):
     """The single-threaded setting is split over the cores. Only the usual one is timed, and runs alone."""
-    parts = os.cpu_count() if setting == "other" else 1
+    parts = (4 if ON_GPU else os.cpu_count()) if setting == "other" else 1
     variables = os.environ | (OLDER_PROCESSOR if setting == "other" else {})
     files, running = [], []
     for part in range(parts):
@@ -161,21 +163,29 @@ def main():
     parser.add_argument("--bundle-rows", type=int, default=200)
     parser.add_argument("--plain-rows", type=int, default=48)
     parser.add_argument("--work", type=Path, default=Path("runs/same-bytes"))
+    parser.add_argument("--beside", type=Path)
     parser.add_argument("--one", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.one:
         return measure(arguments)
     arguments.work.mkdir(parents=True, exist_ok=True)
-    print(f"{torch.backends.cpu.get_cpu_capability()} and oneDNN, against {OLDER_PROCESSOR}\n")
+    usual = f"{torch.backends.cpu.get_cpu_capability()} and oneDNN, against {OLDER_PROCESSOR}"
+    print(torch.cuda.get_device_name() if ON_GPU else usual, end="\n\n")
     print("| Model | Arithmetic | Rows | Differing | Near-ties | Time settling | Largest noise | Rows/s |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     settled = [(model, "float32", getattr(arguments, f"{model}_rows")) for model in MODELS]
-    plain = [(model, each, arguments.plain_rows) for each in ("int8", "bfloat16") for model in MODELS[:2]]
+    rough = ["bfloat16"] if ON_GPU else ["int8", "bfloat16"]  # torch's dynamic int8 is for the CPU
+    plain = [(model, each, arguments.plain_rows) for each in rough for model in MODELS[:2]]
     for model, arithmetic, count in (*settled, *plain):
         ([usual], ours), (others, theirs) = (
             results(arguments, model, arithmetic, setting, count) for setting in ("usual", "other")
         )
-        cells = [model, arithmetic, count, sum(ours[id] != theirs[id] for id in ours)]
+        rivals = [theirs]
+        if arguments.beside:
+            files = arguments.beside.glob(f"{model}-{arithmetic}-usual-{count}-*")
+            rivals += (json.loads(file.read_text())["outputs"] for file in files)
+        differing = (str(sum(ours[id] != each[id] for id in ours)) for each in rivals)
+        cells = [model, arithmetic, count, ", and beside ".join(differing)]
         if arithmetic == "float32":
             noise = max(record["noise"] for record in (usual, *others))
             cells += [usual["settled"], f"{usual['settling'] / usual['seconds']:.1%}", f"{noise:.0e}"]

@@ -46,7 +46,7 @@ from distill.training import has_bfloat16, train
 from harness.engines import open_engine, vllm
 from harness.engines.base import Decoding, EngineSettings, Request
 from harness.engines.codec import Codec, Turn
-from harness.engines.weights import load_model
+from harness.engines.weights import device, load_model
 from harness.store.cache import Cache
 from retort.context import Context
 
@@ -152,7 +152,7 @@ def training(data):
         for rows in (tweets(data)[:200], tweets(data, "dev")[:30])
     )
     pairs, dev = ([(prompt, each) for prompt, own in rows for each in own] for rows in (train_rows, dev_rows))
-    has_bf16 = has_bfloat16(torch.device("cpu"))
+    has_bf16 = has_bfloat16(torch.device(device()))
     theirs = peer("trainer", VLLM_PYTHON, model=path, pairs=pairs, dev=dev, bf16=has_bf16)
     lessons = [Lesson([prompt], [((codec.start, *each), 1.0) for each in own]) for prompt, own in train_rows]
     for epochs in (1, 2, 3):

@@ -70,8 +70,8 @@ def test_any_text_survives_and_the_stored_model_is_the_same(students, student, t
     old, model = Codec(path), load_model(path)
     tied = model.get_input_embeddings().weight is model.get_output_embeddings().weight
     inputs = {
-        "input_ids": torch.tensor([old.encode("Is that true?")]),
-        "decoder_input_ids": torch.tensor([[0]]),
+        "input_ids": torch.tensor([old.encode("Is that true?")], device=model.device),
+        "decoder_input_ids": torch.tensor([[0]], device=model.device),
     }
     before = model(**inputs).logits[0, 0, : len(old.tokenizer)]
 
@@ -99,7 +99,7 @@ def test_the_loss_and_its_gradient_are_those_of_transformers(students, student):
     path = resolve(students.get(student, student), Cache.open()).path
     codec, model = Codec(path), load_model(path)
     if student == "bart":
-        model.final_logits_bias += torch.linspace(0, 2, model.config.vocab_size)
+        model.final_logits_bias += torch.linspace(0, 2, model.config.vocab_size, device=model.device)
     said = {
         "Is that true?": {"No.": 1.0, "It is not true at all.": 0.25},
         "Say why it is so.": {"I do.": 1.0},
@@ -108,15 +108,14 @@ def test_the_loss_and_its_gradient_are_those_of_transformers(students, student):
         (codec.prompt(text), [((codec.start, *codec.prompt(each)), weight) for each, weight in own.items()])
         for text, own in said.items()
     ]
-    losses, weights = zip(
-        *(
-            (model(torch.tensor([prompt]), labels=torch.tensor([target[1:]])).loss, weight * len(target[1:]))
-            for prompt, targets in batch
-            for target, weight in targets
-        ),
-        strict=True,
-    )
-    ours, theirs = batch_loss(model, batch), torch.stack(losses) @ torch.tensor(weights) / sum(weights)
+    ours = batch_loss(model, batch)
+    pairs = [(prompt, target[1:], weight) for prompt, targets in batch for target, weight in targets]
+    with model.device:
+        losses = [
+            model(torch.tensor([prompt]), labels=torch.tensor([said])).loss for prompt, said, _ in pairs
+        ]
+        weights = torch.tensor([weight * len(said) for _, said, weight in pairs])
+    theirs = torch.stack(losses) @ weights / weights.sum()
     assert ours.item() == pytest.approx(theirs.item(), rel=0.02 if student == FLAN_T5_SMALL else 1e-5)
     gradients = (torch.autograd.grad(each, model.get_input_embeddings().weight)[0] for each in (ours, theirs))
     assert torch.cosine_similarity(*(each.flatten() for each in gradients), 0) > 0.995

@@ -164,7 +164,7 @@ def test_batch_size_and_order_change_nothing(teacher, temperature):
 def test_a_near_tie_is_settled_in_float64(tmp_path, monkeypatch, settling):
     """Two tokens lead by far, and differ by less than float32 can tell."""
     folder = tiny_teacher(tmp_path, tie_word_embeddings=False)
-    engine, model = engine_for(folder), load_model(folder)
+    engine, model = engine_for(folder), load_model(folder).cpu()
     [request] = requests_for(engine, 1)
     with torch.no_grad():
         state = model.model(torch.tensor([request.prompt])).last_hidden_state[0, -1]

@@ -119,7 +119,7 @@ def test_a_weight_is_the_log_probability_of_the_output(shipped):
     bundle, options = shipped[0], {"data": DEMO, "language": "en", "track": 1, "limit": 1}
     run = retort.predict(bundle.path, **options)
     row = next(each for each in run.candidates if each.scores)
-    codec, model = Codec(bundle.path / "model"), load_model(bundle.path / "model")
+    codec, model = Codec(bundle.path / "model"), load_model(bundle.path / "model").cpu()
     tag = next(step.tag for step in bundle.program.asks if step.name == row.step)
     loss = model(
         input_ids=torch.tensor([codec.prompt(run.prompts["prompt"][0])]),
