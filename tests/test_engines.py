@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -200,6 +201,19 @@ def test_float64_is_free_of_float32_noise_and_leaves_the_weights(name):
     assert (alone - batched).abs().max() < 1e-10
     assert 1e-8 < (alone - rough).abs().max() < exact.NEAR_TIE / 4
     assert {parameter.dtype for parameter in model.parameters()} == {torch.float32}
+
+
+@pytest.mark.both_versions
+@torch.inference_mode()
+def test_a_t5_has_its_usual_buckets_however_a_logarithm_is_rounded(students, monkeypatch):
+    offsets, log = torch.arange(-300, 301), torch.log
+    model = load_model(Path(students["mt5"])).cpu()
+    for stack in (model.encoder, model.decoder):
+        attention = stack.block[0].layer[0].SelfAttention
+        usual = type(attention)._relative_position_bucket(offsets, bidirectional=not attention.is_decoder)
+        with monkeypatch.context() as patch:
+            patch.setattr(torch, "log", lambda values: log(values) * (1 - 2e-7))
+            assert torch.equal(attention._relative_position_bucket(offsets), usual)
 
 
 def test_a_few_odd_prompts_do_not_shorten_the_shared_prefix():

@@ -11,7 +11,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 from transformers.activations import NewGELUActivation
 
-from harness.engines.exact import Float64
+from harness.engines import positions
 from harness.errors import InputError, blame
 
 INT8_FILE = "model.int8.safetensors"
@@ -53,10 +53,7 @@ def load_model(path: Path, precision: str = "float32") -> Any:
     for name, module in list(model.named_modules()):
         if isinstance(module, NewGELUActivation):  # the same function, in one pass instead of eight
             model.set_submodule(name, torch.nn.GELU("tanh"))
-        elif hasattr(module, "inv_freq") and hasattr(module, "config"):
-            with Float64():  # the last bit of a float32 power depends on the processor
-                frequencies = type(module)(module.config).inv_freq
-            module.inv_freq = frequencies.float()
+        positions.make_exact(module)
     return model.to(device()).eval()
 
 
