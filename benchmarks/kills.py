@@ -39,7 +39,7 @@ def result(home):
     runs = home / "runs"
     files = [*runs.glob("submission/Tarea*"), *runs.glob("bundle/**/*.*")]
     rows = sorted(repr(pl.read_parquet(file).rows()) for file in runs.glob("[!.]*/rows.parquet"))
-    return {file.relative_to(runs): file.read_bytes() for file in files}, rows
+    return {file.relative_to(runs): file.read_bytes() for file in files} | {"rows": rows}
 
 
 def main():
@@ -52,12 +52,11 @@ def main():
             home = Path(scratch, str(attempt))
             while stage := ship(home, moments.uniform(*SECONDS) if kills.total() < KILLS else None):
                 kills[stage] += 1
-            same = result(home) == result(unbroken)
-            print(
-                f"after {dict(kills)}: {'the same' if same else 'OTHER'} rows, bundle and files", flush=True
-            )
-            if not same or kills.total() >= KILLS:
-                sys.exit(not same)
+            ours, theirs = result(home), result(unbroken)
+            other = sorted(str(name) for name in ours | theirs if ours.get(name) != theirs.get(name))
+            print(f"after {dict(kills)}, these differ: {', '.join(other) or 'none'}", flush=True)
+            if other or kills.total() >= KILLS:
+                sys.exit(bool(other))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from support import command, write
 
 import retort
+from harness.engines.embedder import Embedder
 from harness.metrics.bleu import bleu, bleu_max, corpus_bleu
+from harness.metrics.cosine import best_cosine
 from harness.metrics.scores import row_scores
 from harness.metrics.word_vectors import GLOVE_MEMBER, word_vectors
 from harness.selection.guards import first_problem
@@ -166,3 +168,10 @@ def test_each_output_meets_its_own_references(metric):
     references = [texts[:2], texts[2:]]
     assert np.mean(row_scores(metric, [texts[2], texts[1]], references)) < 0.1
     assert np.mean(row_scores(metric, [texts[1], texts[2]], references)) == pytest.approx(1)
+
+
+def test_a_cosine_does_not_depend_on_what_else_was_embedded():
+    outputs = [f"How do you know {'that ' * count}they did it?" for count in range(12)]
+    metric = best_cosine("", Embedder(Cache(None)))
+    alone = [row_scores(metric, [output], [["Is there proof?"]])[0] for output in outputs]
+    assert row_scores(metric, outputs, [["Is there proof?"]] * 12) == alone

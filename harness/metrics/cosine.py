@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.engines.ranking import DECIMALS
 from harness.metrics.base import Metric
 
 Vectors = NDArray[np.float64]
@@ -16,8 +17,9 @@ def best_cosine(name: str, embed: Callable[[list[str]], Vectors]) -> Metric:
         vectors = embed(texts)
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         unit = dict(zip(texts, vectors / np.where(lengths, lengths, 1), strict=True))
+        # An embedding's last bits depend on its batch, and so on what the cache already held.
         return [
-            max(float(unit[output] @ unit[answer]) for answer in answers)
+            round(max(float(unit[output] @ unit[answer]) for answer in answers), DECIMALS)
             for output, answers in zip(outputs, references, strict=True)
         ]
 
