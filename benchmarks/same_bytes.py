@@ -21,7 +21,7 @@ from pathlib import Path
 import torch
 
 import retort
-from harness.engines import decoding, embedded, exact, linear, open_engine
+from harness.engines import decoding, embedded, exact, linear, open_engine, scoring
 from harness.engines.base import EngineSettings
 from harness.engines.embedder import Embedder
 from harness.prompting.job import Job
@@ -67,11 +67,10 @@ def through_openblas(inputs, weight, bias=None):
 def watch_settling():
     """How often float64 is called on, for how long, and how far off float32 was."""
     record, rough = {"settled": 0, "settling": 0.0, "noise": 0.0}, {}
-    log_probabilities = decoding._log_probabilities
+    in_rows = scoring._in_rows
 
     class Timed(exact.Float64):
         def __enter__(self):
-            record["settled"] += 1
             record["settling"] -= time.perf_counter()
             return super().__enter__()
 
@@ -80,24 +79,26 @@ def watch_settling():
             return super().__exit__(*error)
 
     def note(error):
+        record["settled"] += 1
         record["noise"] = max(record["noise"], error.abs().max().item())
 
-    def settle(scores, in_float64, leaders=2):
+    def settle(scores, in_float64):
         def compared(row):
             truth = in_float64(row)
             note((truth - scores[row])[scores[row].topk(2).indices].diff())
             return truth
 
-        return exact.settle(scores, compared, leaders)
+        return exact.settle(scores, compared)
 
-    def scored(group, requests, exact=False):
-        found = log_probabilities(group, requests, exact)
-        if exact:
-            note(found[0] - rough[requests[0]])
-        rough.update(zip(requests, found, strict=True))
-        return found
+    def scored(group, requests, exact):
+        for request, scores in in_rows(group, requests, exact):
+            if exact:
+                note(scores - rough[request])
+            rough[request] = scores
+            yield request, scores
 
-    decoding.Float64, decoding.settle, decoding._log_probabilities = Timed, settle, scored
+    decoding.Float64 = scoring.Float64 = Timed
+    decoding.settle, scoring._in_rows = settle, scored
     return record
 
 

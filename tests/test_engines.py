@@ -5,11 +5,13 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support import DEMO, SMOL, tiny_teacher
 
 import retort
 from distill.settings import FLAN_T5_SMALL
-from harness.engines import batch, exact, open_engine, prefix
+from harness.engines import batch, exact, open_engine, prefix, scoring
 from harness.engines.base import Decoding, EngineSettings, Request
 from harness.engines.batch import Group
 from harness.engines.codec import Turn
@@ -62,6 +64,18 @@ def assert_matches_generate(engine, requests, max_tokens):
         assert [*completion.tokens, *engine.codec.ends[: completion.finished]] == expected
 
 
+def assert_matches_forward(engine, requests):
+    model = plain_model(engine)
+    for request, scores in zip(requests, engine.score(requests), strict=True):
+        for tokens, score in zip(request.continuations, scores, strict=True):
+            if engine.codec.seq2seq:
+                inputs, labels = request.prompt, tokens
+            else:
+                inputs, labels = request.prompt + tokens, (-100,) * len(request.prompt) + tokens
+            loss = model(torch.tensor([inputs]), labels=torch.tensor([labels])).loss.item()
+            assert score == pytest.approx(-loss * len(tokens), abs=2e-3)
+
+
 @pytest.mark.both_versions
 def test_real_models_decode_as_transformers_does(smol):
     assert_matches_generate(smol("transformers"), requests_for(smol("transformers"), 3), 12)
@@ -79,11 +93,14 @@ def test_real_models_decode_as_transformers_does(smol):
         ("Gemma2", {"sliding_window": 16, "head_dim": 8}),
     ],
 )
-def test_each_family_decodes_as_transformers_does(tmp_path, monkeypatch, family, config):
+def test_each_family_decodes_and_scores_as_transformers_does(tmp_path, monkeypatch, family, config):
     engine = engine_for(tiny_teacher(tmp_path, family, **config))
+    labels = tuple(map(engine.codec.encode, ("N", "No", "Not so", "Yes")))
     assert_matches_generate(engine, requests_for(engine, 9), 6)
+    assert_matches_forward(engine, requests_for(engine, 9, continuations=labels))
     monkeypatch.setattr(exact, "NEAR_TIE", torch.inf)  # and so does every step in float64
     assert_matches_generate(engine, requests_for(engine, 2), 3)
+    assert_matches_forward(engine, requests_for(engine, 2, continuations=labels))
 
 
 @pytest.mark.parametrize("name", ENGINES)
@@ -115,16 +132,22 @@ def test_constraints(smol, name):
 def test_scores_are_log_probabilities(smol, model, name):
     engine = smol(name) if model == SMOL else engine_for(model)
     continuations = tuple(map(engine.codec.encode, ("No", "How do you know?", "Yes indeed")))
-    requests = requests_for(engine, 2, continuations=continuations)
-    plain = plain_model(engine)
-    for request, scores in zip(requests, engine.score(requests), strict=True):
-        for tokens, score in zip(continuations, scores, strict=True):
-            if engine.codec.seq2seq:
-                inputs, labels = request.prompt, tokens
-            else:
-                inputs, labels = request.prompt + tokens, (-100,) * len(request.prompt) + tokens
-            loss = plain(torch.tensor([inputs]), labels=torch.tensor([labels])).loss.item()
-            assert score == pytest.approx(-loss * len(tokens), abs=2e-3)
+    assert_matches_forward(engine, requests_for(engine, 2, continuations=continuations))
+
+
+def test_prompts_that_overlap_in_any_way_score_as_they_do_alone(teacher, monkeypatch):
+    monkeypatch.setattr(scoring, "TREE_TOKENS", 12)
+    engine = engine_for(teacher)
+    tokens = st.lists(st.integers(5, 6), min_size=1, max_size=5).map(tuple)
+    labels = st.lists(tokens, min_size=1, max_size=3).map(tuple)
+    requests = st.builds(Request, tokens, st.just(()), labels, st.just(0))
+
+    @settings(max_examples=15)
+    @given(st.lists(requests, min_size=1, max_size=10))
+    def check(requests):
+        assert_matches_forward(engine, requests)
+
+    check()
 
 
 @pytest.mark.vllm

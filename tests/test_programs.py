@@ -11,7 +11,7 @@ from torch import tensor
 
 import retort
 from distill import lessons, teaching
-from harness.engines import decoding, exact
+from harness.engines import exact, scoring
 from harness.engines.base import Completion
 from harness.engines.embedded import EmbeddedEngine
 from harness.prompting import job
@@ -107,7 +107,7 @@ def test_thresholds_come_from_dev_one_for_each_label_and_never_from_test(teacher
 
 def test_odds_that_could_round_either_way_are_settled(teacher, monkeypatch):
     settled = []
-    monkeypatch.setattr(decoding, "Float64", lambda: settled.append(1) or exact.Float64())
+    monkeypatch.setattr(scoring, "Float64", lambda: settled.append(1) or exact.Float64())
     options = write_sample("msmarco-rerank", "data") | {
         "model": teacher,
         "engine": "transformers",
@@ -115,7 +115,7 @@ def test_odds_that_could_round_either_way_are_settled(teacher, monkeypatch):
     }
     [plain] = retort.run("relevance", **options)
     before = len(settled)
-    monkeypatch.setattr(decoding, "between_steps", lambda _: True)
+    monkeypatch.setattr(scoring, "between_steps", lambda _: True)
     [careful] = retort.run("relevance", **options, batch_size=1)
     assert len(settled) - before == 4
     assert plain.rows["scores"].to_list() == careful.rows["scores"].to_list()

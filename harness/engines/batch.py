@@ -133,16 +133,18 @@ Batch = CausalBatch | Seq2SeqBatch
 
 
 class Group:
-    """Starts batches of requests that share a prefix, in the model's precision or in float64."""
+    """Starts batches of requests that share a prefix. Pass `exact` when calling under `Float64`."""
 
     def __init__(self, model: Any, prefix: Tokens) -> None:
-        self._model, self._tokens = model, prefix
+        self.model, self._tokens = model, prefix
         self._prefixes: dict[bool, Prefix] = {}
 
     def start(self, requests: Sequence[Request], exact: bool = False) -> Batch:
-        """Pass `exact` when calling under `Float64`."""
-        if self._model.config.is_encoder_decoder:
-            return Seq2SeqBatch(self._model, requests)
+        if self.model.config.is_encoder_decoder:
+            return Seq2SeqBatch(self.model, requests)
+        return CausalBatch(self.model, requests, self.prefix(exact))
+
+    def prefix(self, exact: bool) -> Prefix:
         if exact not in self._prefixes:
-            self._prefixes[exact] = Prefix(self._model, self._tokens)
-        return CausalBatch(self._model, requests, self._prefixes[exact])
+            self._prefixes[exact] = Prefix(self.model, self._tokens)
+        return self._prefixes[exact]

@@ -1,4 +1,4 @@
-"""The embedded engine's one decoding loop, and its scoring."""
+"""The embedded engine's one decoding loop."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from harness.engines.base import Completion, Decoding, Request
-from harness.engines.batch import Group, padded
+from harness.engines.batch import Group
 from harness.engines.codec import Codec
 from harness.engines.constraints import Automaton
-from harness.engines.exact import Float64, between_steps, settle
+from harness.engines.exact import Float64, settle
 
 
 @dataclass
@@ -68,7 +68,7 @@ class Decoder:
                 return self._scores([row], group.start([so_far], exact=True).first_logits)[0]
 
         scores = self._scores(rows, logits)
-        return settle(scores, in_float64)[:, 0] if self.exact else scores.argmax(-1)
+        return settle(scores, in_float64) if self.exact else scores.argmax(-1)
 
     def _scores(self, rows: list[Row], logits: Tensor) -> Tensor:
         logits[:, self.codec.suppressed] = -torch.inf
@@ -96,39 +96,3 @@ def _unfinished(rows: Sequence[Row]) -> list[int]:
     going = [place for place, row in enumerate(rows) if not row.finished]
     last = reversed(going)
     return [next(last) if row.finished else place for place, row in enumerate(rows[: len(going)])]
-
-
-@torch.inference_mode()
-def score(group: Group, requests: Sequence[Request], exact: bool) -> list[list[float]]:
-    """Log-probabilities of continuations; if `exact`, their order and their log-odds are float64's."""
-    results = []
-    for request, scores in zip(requests, _log_probabilities(group, requests), strict=True):
-
-        def in_float64(_: int, request: Request = request) -> Tensor:
-            with Float64():
-                return _log_probabilities(group, [request], exact=True)[0]
-
-        if exact and between_steps(scores):
-            scores = in_float64(0)
-        elif exact:
-            settle(scores[None], in_float64, leaders=len(scores))
-        results.append(scores.tolist())
-    return results
-
-
-def _log_probabilities(group: Group, requests: Sequence[Request], exact: bool = False) -> Sequence[Tensor]:
-    """Each prompt is read once, however many continuations it has."""
-    batch = group.start(requests, exact)
-    device = batch.first_logits.device
-    counts = [len(request.continuations) for request in requests]
-    owners = torch.repeat_interleave(torch.tensor(counts, device=device))
-    tokens, mask = padded([tokens for request in requests for tokens in request.continuations], device)
-    chosen = _of_tokens(batch.first_logits[owners, None], tokens[:, :1])
-    if tokens.shape[1] > 1:
-        batch.keep(owners)
-        chosen = torch.cat([chosen, _of_tokens(batch.feed(tokens[:, :-1]), tokens[:, 1:])], 1)
-    return (chosen * mask).sum(1).split(counts)  # type: ignore[no-any-return]
-
-
-def _of_tokens(logits: Tensor, tokens: Tensor) -> Tensor:
-    return logits.float().log_softmax(-1).gather(-1, tokens[..., None])[..., 0].double()

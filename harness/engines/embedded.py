@@ -11,7 +11,8 @@ from harness.engines.base import Completion, Decoding, Engine, EngineSettings, R
 from harness.engines.batch import Group
 from harness.engines.checkpoint import Checkpoint
 from harness.engines.codec import Codec, Tokens
-from harness.engines.decoding import Decoder, score
+from harness.engines.decoding import Decoder
+from harness.engines.scoring import score
 from harness.engines.weights import load_model, use_threads
 from harness.store.cache import Cache
 

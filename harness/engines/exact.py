@@ -18,18 +18,18 @@ from harness.engines.ranking import in_steps, ranked
 NEAR_TIE = 1e-3
 
 
-def settle(scores: Tensor, in_float64: Callable[[int], Tensor], leaders: int = 2) -> Tensor:
-    """Each row's `leaders` best columns, best first; all but the last are in their exact order.
+def settle(scores: Tensor, in_float64: Callable[[int], Tensor]) -> Tensor:
+    """Each row's best column. Where the two best are nearly tied, `in_float64(row)` gives the scores."""
+    values, columns = scores.topk(2)
+    best = columns[:, 0]
+    for row in nearly_tied(values).nonzero().flatten().tolist():
+        best[row] = ranked(in_float64(row).cpu().numpy())[0]
+    return best
 
-    `in_float64(row)` is called for the rows in which two leaders are nearly tied. It returns that row's
-    exact scores, which are also written to `scores`.
-    """
-    values, columns = scores.topk(min(leaders, scores.shape[-1]))
-    for row in (-values.diff() < NEAR_TIE).any(-1).nonzero().flatten().tolist():
-        exact = in_float64(row)
-        scores[row] = exact
-        columns[row] = torch.tensor(ranked(exact.cpu().numpy())[:leaders])
-    return columns
+
+def nearly_tied(descending: Tensor) -> Tensor:
+    """For each row, whether float32 could have two of its scores in the wrong order."""
+    return (-descending.diff() < NEAR_TIE).any(-1)
 
 
 def between_steps(scores: Tensor) -> bool:
