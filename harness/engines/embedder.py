@@ -1,4 +1,4 @@
-"""Sentence embeddings. Choices rest on them and the model is small, so they are float64 throughout."""
+"""Sentence embeddings. The model is small, so those that a choice rests on are float64 throughout."""
 
 import shutil
 from collections.abc import Iterator
@@ -19,14 +19,18 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f
 
 
 class Embedder:
-    def __init__(self, cache: Cache, name: str = MINILM) -> None:
+    def __init__(self, cache: Cache, name: str = MINILM, exact: bool = True) -> None:
+        """Unless `exact`, texts whose embeddings are not all cached get float32's."""
         self.name = name
         self.cache = cache
+        self._exact = exact
 
     def __call__(self, texts: list[str]) -> Vectors:
         """One unit vector a text."""
         model = self.checkpoint.digest
         keys = [digest("embedding", model, text) for text in texts]
+        if not (self._exact or self.cache.holds(keys)):
+            keys = [digest("float32", key) for key in keys]
         return np.stack(
             [np.frombuffer(row) for row in self.cache.fill("embedding", keys, texts, self._embed, minor=True)]
         )
@@ -69,14 +73,17 @@ class Embedder:
         """With mean pooling, all of a sentence-transformers model, without the seconds of importing that."""
         import transformers
 
+        from harness.engines import linear
         from harness.engines.weights import device
 
         transformers.logging.disable_progress_bar()
         safely = {"use_safetensors": True, "trust_remote_code": False}
         with blame(f"cannot load the embedder {self.name}"):
-            return (
-                transformers.AutoModel.from_pretrained(self.checkpoint.path, **safely).double().to(device())
-            )
+            model = transformers.AutoModel.from_pretrained(
+                self.checkpoint.path, dtype="float64" if self._exact else "float32", **safely
+            ).to(device())
+        linear.speed_up(model)
+        return model
 
     def _embed(self, texts: list[str]) -> Iterator[dict[int, bytes]]:
         import torch
@@ -93,5 +100,5 @@ class Embedder:
             tokens, mask = padded(part, self._model.device)
             with torch.inference_mode():
                 states = self._model(input_ids=tokens, attention_mask=mask).last_hidden_state
-            vectors = torch.nn.functional.normalize((states * mask[..., None]).sum(1))
+            vectors = torch.nn.functional.normalize((states * mask[..., None]).sum(1).double())
             yield {next(positions): row.tobytes() for row in vectors.cpu().numpy()}

@@ -57,6 +57,11 @@ class Cache:
                         advance(len(fresh))
         return [values.get(key, b"") for key in keys]
 
+    def holds(self, keys: Iterable[str]) -> bool:
+        with blame(f"cannot use the cache {self.path}"), closing(self._connect()) as database:
+            query = "SELECT 1 FROM results WHERE key = ?"
+            return all(database.execute(query, (key,)).fetchone() for key in keys)
+
     def forget(self, keys: Iterable[str]) -> None:
         with blame(f"cannot use the cache {self.path}"), closing(self._connect()) as database, database:
             database.executemany("DELETE FROM results WHERE key = ?", zip(keys))

@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from harness.engines.checkpoint import resolve
+from harness.engines.embedder import Embedder
 from harness.errors import InputError, some
 from harness.example import Example, rows_digest
 from harness.files import as_json, digest, first_record, replacing
@@ -77,7 +78,8 @@ def run(*templates: StrPath, out: StrPath | None = None, **options: Any) -> Runs
 def score(file: StrPath, *, by: str | None = None, **options: Any) -> Scores:
     """Score anyone's predictions, in Retort's or the official format. With `by`, it is a `Breakdown`."""
     context = Context(options)
-    examples, metrics = context.examples()[: context.settings.limit], context.bench.metrics
+    examples = context.examples()[: context.settings.limit]
+    metrics = context.task.metrics(Embedder(context.cache, exact=False))  # nothing is chosen or stored
     scored = context.scored(examples)
     outputs = read_predictions(context.task, Path(file), examples)
     groups: dict[str, list[Example]] = {}
