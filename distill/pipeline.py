@@ -1,6 +1,5 @@
 """Teacher's outputs → corpus → student → bundle."""
 
-import gc
 import json
 import shutil
 from collections import Counter
@@ -196,7 +195,6 @@ class Distillation:
         return self._engine(epoch)
 
     def _engine(self, epoch: int) -> Engine:
-        gc.collect()  # a job refers to itself, and so keeps its epoch's models until then
         cache = self.bench.cache if self.bench.cache.path else Cache(self.work / "cache.sqlite")
         here = self.teacher.settings.model_copy(update={"workers": None})  # the folder is this machine's
         return student_engine(str(self.work / f"epoch{epoch}"), here, cache)

@@ -1,6 +1,8 @@
 import csv
+import gc
 import resource
 import shutil
+import weakref
 from pathlib import Path
 
 import pytest
@@ -174,6 +176,26 @@ def test_faults_are_found_before_the_teacher_starts(shipping, teacher, data, mon
     result = command("ship", **options)
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+def test_an_epochs_model_is_freed_with_its_job(shipping, monkeypatch):
+    """Without the garbage collector, which does not know how large a model is."""
+    loaded, load = weakref.WeakSet(), EmbeddedEngine._load
+    alive = []
+
+    def counted(engine):
+        load(engine)
+        loaded.add(engine._model)
+        alive.append(len(loaded))
+
+    monkeypatch.setattr(EmbeddedEngine, "_load", counted)
+    gc.disable()
+    try:
+        retort.distill(**shipping | {"language": "es", "track": 1, "epochs": 4, "samples": 0})
+    finally:
+        gc.enable()
+    assert len(alive) >= 4
+    assert max(alive) <= 2
 
 
 def test_bart_learns_and_a_bundle_trains_further(shipping, students):

@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import cycle, islice, pairwise
 from typing import Any
 
 from harness.engines.base import Decoding, Engine, Request
-from harness.engines.codec import Tokens
+from harness.engines.codec import Codec, Tokens
 from harness.engines.embedder import Embedder
 from harness.engines.ranking import log_odds, ranked
 from harness.errors import InputError, blame, some
@@ -42,7 +42,9 @@ class Job:
     ) -> None:
         self.task, self.program, self.examples, self.engine = task, program, list(examples), engine
         self._shape, self._tools = task.shape, Tools(program.sources, embedder)
-        self._around = lru_cache(maxsize=64)(self._encode_around)
+        self._around = lru_cache(maxsize=64)(partial(_around, engine.codec))
+        selector = engine.checkpoint.path / SELECTOR
+        self._selector = cache(partial(Selector.open, selector, task.text, embedder.cache))
         known = {**task.stored_guards, **task.guards}
         named = task.guards if program.guards is None else program.guards
         if unknown := [name for name in named if name not in known]:
@@ -132,18 +134,12 @@ class Job:
         return Decoding(limit, settings.stop, settings.pattern, step.temperature, step.seed)
 
     def requests(self, step: Ask, prompts: Sequence[Prompt]) -> list[Request]:
+        labels = self.prompters[step.template].settings.labels
         return [
-            Request(prompt.tokens, *self._around(step.template, step.tag, prompt.opening), candidate)
+            Request(prompt.tokens, *self._around(labels, step.tag, prompt.opening), candidate)
             for candidate in range(step.samples)
             for prompt in prompts
         ]
-
-    def _encode_around(self, template: str, tag: str | None, text: str) -> tuple[Tokens, tuple[Tokens, ...]]:
-        """An opening, and the labels after it, each ended so as not to gain by starting a longer one."""
-        codec, labels = self.engine.codec, self.prompters[template].settings.labels
-        return codec.opening(text, tag), tuple(
-            (*codec.encode(f" {label}" if text else label), codec.ends[0]) for label in labels
-        )
 
     def blanks(self, example: Example) -> Found:
         """What the steps might give, for rendering later prompts before there are answers."""
@@ -159,16 +155,10 @@ class Job:
                 found[step.gives] = self._called(step, example, found)
         return found
 
-    @cached_property
+    @property
     def _judge(self) -> Judge:
         strategies = {step.name: step.tag for step in self.program.asks}
-        path = self.engine.checkpoint.path / SELECTOR
-        return Judge(
-            self._guards,
-            strategies,
-            cache(partial(Selector.open, path, self.task.text, self._tools.embedder.cache)),
-            self._likelihoods,
-        )
+        return Judge(self._guards, strategies, self._selector, self._likelihoods)
 
     def _likelihoods(self, outputs: list[tuple[Sheet, Candidate]]) -> Iterator[float]:
         steps, requests = {step.name: step for step in self.program.asks}, []
@@ -279,3 +269,12 @@ class Job:
                 (text.index(stop, start) for stop in decoding.stop if stop in text[start:]), default=None
             )
             yield text[:end].strip(), completion.tokens, None if completion.finished else CUT_OFF
+
+
+def _around(
+    codec: Codec, labels: Sequence[str], tag: str | None, text: str
+) -> tuple[Tokens, tuple[Tokens, ...]]:
+    """An opening, and the labels after it, each ended so as not to gain by starting a longer one."""
+    return codec.opening(text, tag), tuple(
+        (*codec.encode(f" {label}" if text else label), codec.ends[0]) for label in labels
+    )
