@@ -48,13 +48,15 @@ def main():
         return chosen(Job(task, program, rows, [], engine, bench.embedder).run())
 
     first = [Apply(function="first_fit")]
-    hard = [Apply(function=name) for name in ("familiar", "join", "best")]
     systems = {
-        "greedy, first fit": outputs(without(program, "samples", "weigh", "join", "best", then=first)),
-        "no joining": outputs(without(program, "join")),
+        "greedy, first fit": outputs(
+            without(program, "samples", "weigh", "level", "combine", "best", then=first)
+        ),
+        "no joining": outputs(without(program, "combine")),
         "no samples": outputs(without(program, "samples")),
         "no weighing": outputs(without(program, "weigh")),
-        "dropping odd wording for weighing": outputs(without(program, "weigh", "join", "best", then=hard)),
+        "no levelling": outputs(without(program, "level")),
+        "always leading with a question": outputs(program.starting_with("evidence")),
         "bundle": outputs(program),
     }
     opened = selector.Selector.open

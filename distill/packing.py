@@ -6,13 +6,13 @@ from typing import Any
 
 from harness.engines.weights import save_int8
 from harness.errors import blame
-from harness.prompting.program import GUARD, Apply, Ask, Program
+from harness.prompting.program import COMBINE, GUARD, Apply, Ask, Program
 from harness.prompting.templates import Template
 from harness.selection.selector import SELECTOR, Selector
 from harness.tasks.base import Task
 
 SELECTION_TEMPERATURE = 0.7
-SELECTING = Apply(function="weigh"), Apply(function="join"), Apply(function="best")
+SELECTING = Apply(function="weigh"), Apply(function="level"), COMBINE, Apply(function="best")
 # For the inputs that no output fits so far: (samples, temperature), each round bolder than the last.
 SAMPLING_ROUNDS = ((4, 0.5), (16, 0.7), (44, 0.9))
 

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -98,6 +100,13 @@ def test_joining_leads_with_the_first_fit_strategy_and_keeps_to_the_guards(selec
     assert selected(selector, said, "join") == ["Do you have any proof? That is not true."]
 
 
+def test_a_poor_first_sentence_is_left_out_unless_its_strategy_must_lead(selector):
+    said = "Why do you say that walls are rain?", "Taxes and wages are not rising.", "That is not true."
+    known, nats = selector.knowing([(example("Food."), said)]), [-20, -3, -1]
+    assert selected(known, said, "weigh", "level", "combine", nats=nats)[0] == f"{said[1]} {said[2]}"
+    assert selected(known, said, "weigh", "level", "join", nats=nats)[0] == f"{said[0]} {said[1]}"
+
+
 def test_an_unlikely_odd_or_invented_sentence_gives_way_however_similar_it_is(selector):
     said = "Do you have any proof?", "Taxes and wages are not rising.", "That is not true."
     plain = f"{said[0]} {said[2]}"
@@ -118,7 +127,8 @@ def test_an_unlikely_odd_or_invented_sentence_gives_way_however_similar_it_is(se
 def test_a_weight_is_the_log_probability_of_the_output(shipped):
     bundle, options = shipped[0], {"data": DEMO, "language": "en", "track": 1, "limit": 1}
     run = retort.predict(bundle.path, **options)
-    row = next(each for each in run.candidates if each.scores)
+    row = min((each for each in run.candidates if each.scores and each.tokens), key=lambda each: each.scores)
+    assert max(score for each in run.candidates for score in each.scores) <= 0
     codec, model = Codec(bundle.path / "model"), load_model(bundle.path / "model").cpu()
     tag = next(step.tag for step in bundle.program.asks if step.name == row.step)
     loss = model(
@@ -129,7 +139,8 @@ def test_a_weight_is_the_log_probability_of_the_output(shipped):
     stored = Selector.open(bundle.path / "model/selector", TASK.text, Cache(None))
     odd = candidates.NATS_OF_AN_ODDITY * stored.oddities(run.examples[0], row.output)
     odd += candidates.NATS_OF_AN_INVENTION * stored.inventions(run.examples[0], row.output)
-    assert row.scores == [pytest.approx(-loss * (len(row.tokens) + 1) - odd, abs=1 / 8)]
+    weight = -loss * (len(row.tokens) + 1) - odd
+    assert row.scores == [pytest.approx(weight - candidates.HIGHEST_WEIGHT, abs=1 / 8)]
 
 
 def test_embeddings_are_those_of_sentence_transformers():
@@ -138,6 +149,14 @@ def test_embeddings_are_those_of_sentence_transformers():
     embedder, texts = Embedder(Cache(None)), [*FOOD[:5], " ¿Qué?  性别 \n", "word " * 300]
     theirs = SentenceTransformer(str(embedder.checkpoint.path)).encode(texts, normalize_embeddings=True)
     assert np.allclose(embedder(texts), theirs, atol=1e-6)
+
+
+def test_float32_embeddings_never_take_the_place_of_exact_ones():
+    cache, exact = Cache(Path("cache.sqlite")), Embedder(Cache(None))(FOOD)
+    quick = Embedder(cache, exact=False)
+    assert 1e-9 < abs(quick(FOOD) - exact).max() < 1e-6
+    assert abs(Embedder(cache)(FOOD) - exact).max() < 1e-12
+    assert abs(quick(FOOD) - exact).max() < 1e-12
 
 
 def test_written_replies_take_the_place_of_references(monkeypatch):

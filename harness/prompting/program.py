@@ -42,10 +42,10 @@ class Call(Strict):
 class Apply(Strict):
     """Applies a pure function to each example's candidates."""
 
-    function: Literal["guard", "familiar", "weigh", "first", "first_fit", "join", "best"]
+    function: Literal["guard", "familiar", "weigh", "level", "first", "first_fit", "join", "combine", "best"]
 
 
-GUARD = Apply(function="guard")
+GUARD, COMBINE = Apply(function="guard"), Apply(function="combine")
 
 
 class Program(Strict):
@@ -89,7 +89,8 @@ class Program(Strict):
         """The same program, which leads with the strategy `tag`. Its own step for that hits the cache."""
         first = self.main.model_copy(update={"name": f"asked {tag}", "tag": tag})
         at = self.steps.index(self.main)
-        return self.model_copy(update={"steps": (*self.steps[:at], first, GUARD, *self.steps[at:])})
+        rest = (Apply(function="join") if step == COMBINE else step for step in self.steps[at:])
+        return self.model_copy(update={"steps": (*self.steps[:at], first, GUARD, *rest)})
 
     def with_thresholds(self, by_variable: dict[str, tuple[float, ...]]) -> Self:
         steps = (

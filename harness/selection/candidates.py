@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import combinations, product
 from typing import Any, NamedTuple
 
 from harness.engines.ranking import ranked
@@ -18,6 +18,7 @@ JOINED_OF_A_STRATEGY = 2
 WORTH_OF_A_NAT = 0.016
 NATS_OF_AN_ODDITY = 2
 NATS_OF_AN_INVENTION = 6
+HIGHEST_WEIGHT = -3.0
 
 
 @dataclass(slots=True)
@@ -109,6 +110,12 @@ def weigh(sheets: list[Sheet], judge: Judge) -> None:
         candidate.scores = [nats - doubt]
 
 
+def level(sheets: list[Sheet], _: Judge) -> None:
+    """Past a point, a likelier sentence makes no more sense, and is only more of a stock phrase."""
+    for candidate in (candidate for sheet in sheets for candidate in sheet.fit):
+        candidate.scores = [min(weight - HIGHEST_WEIGHT, 0.0) for weight in candidate.scores]
+
+
 def first(sheets: list[Sheet], _: Judge) -> None:
     _choose([sheet.candidates for sheet in sheets])
 
@@ -121,7 +128,7 @@ def best(sheets: list[Sheet], judge: Judge) -> None:
     _choose(judge.best_first(sheets))
 
 
-def join(sheets: list[Sheet], judge: Judge) -> None:
+def join(sheets: list[Sheet], judge: Judge, any_may_lead: bool = False) -> None:
     """Follow the best sentences of the first strategy that has any by those of one other, or of all.
 
     Joined outputs that pass the guards take the place of their parts.
@@ -132,7 +139,8 @@ def join(sheets: list[Sheet], judge: Judge) -> None:
             for strategy in dict.fromkeys(judge.strategies.values())
         )
         groups = [group[:JOINED_OF_A_STRATEGY] for group in of_each if group]
-        chains: list[Sequence[Candidate]] = [two for rest in groups[1:] for two in product(groups[0], rest)]
+        pairs = (pair for pair in combinations(groups, 2) if any_may_lead or pair[0] is groups[0])
+        chains: list[Sequence[Candidate]] = [two for pair in pairs for two in product(*pair)]
         chains += [[group[0] for group in groups]] * (len(groups) > 2)
         joined = [
             (text, [weight for part in parts for weight in part.scores])
@@ -147,6 +155,11 @@ def join(sheets: list[Sheet], judge: Judge) -> None:
         )
 
 
+def combine(sheets: list[Sheet], judge: Judge) -> None:
+    """As `join`, but a strategy that has only poor sentences for an input can be left out, even the first."""
+    join(sheets, judge, any_may_lead=True)
+
+
 def _without_repeats(candidates: list[Candidate]) -> list[Candidate]:
     outputs = [candidate.output for candidate in candidates]
     return [candidates[outputs.index(output)] for output in dict.fromkeys(outputs)]
@@ -158,5 +171,6 @@ def _choose(options: list[list[Candidate]]) -> None:
 
 
 FUNCTIONS: dict[str, Callable[[list[Sheet], Judge], None]] = {
-    function.__name__: function for function in (guard, familiar, weigh, first, first_fit, best, join)
+    function.__name__: function
+    for function in (guard, familiar, weigh, level, first, first_fit, best, join, combine)
 }
