@@ -2,7 +2,7 @@
 
 import os
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # Read when the libraries are first imported, which is always after this.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
