@@ -72,7 +72,8 @@ def fit_embeddings(model: Any, old: Codec, tokenizer: Any) -> None:
     model.config.tie_word_embeddings = stated
 
     known = old.tokenizer.get_vocab()
-    for token, number in tokenizer.get_vocab().items():
+    # The vocabulary comes in another order each time, and the order decides which noise a token gets.
+    for token, number in sorted(tokenizer.get_vocab().items()):
         if token not in known:
             base = unicodedata.normalize("NFKD", token)[0]
             like = [known[base]] if base in known and len(token) == 1 else list(old.encode(token)[-8:])

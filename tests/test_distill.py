@@ -1,3 +1,4 @@
+import copy
 import csv
 import gc
 import resource
@@ -78,7 +79,10 @@ def test_any_text_survives_and_the_stored_model_is_the_same(students, student, t
     before = model(**inputs).logits[0, 0, : len(old.tokenizer)]
 
     tokenizer = extended_tokenizer(old, texts, ["evidence"])
-    fit_embeddings(model, old, tokenizer)
+    for each in (model, twin := copy.deepcopy(model)):
+        torch.manual_seed(0)
+        fit_embeddings(each, old, tokenizer)
+    assert all(map(torch.equal, model.parameters(), twin.parameters()))
     save_student(model, tokenizer, None, tmp_path)
     codec, stored = Codec(tmp_path), load_model(tmp_path)
     assert [codec.decode(codec.opening(text, "evidence")).strip() for text in texts] == texts
@@ -178,10 +182,10 @@ def test_faults_are_found_before_the_teacher_starts(shipping, teacher, data, mon
     assert message in result.stderr
 
 
-def test_an_epochs_model_is_freed_with_its_job(shipping, monkeypatch):
+def test_an_epochs_model_is_freed_with_its_job(shipping, teacher, monkeypatch):
     """Without the garbage collector, which does not know how large a model is."""
     loaded, load = weakref.WeakSet(), EmbeddedEngine._load
-    alive = []
+    alive, quick = [], {"model": teacher, "max_tokens": 2, "epochs": 3, "samples": 0}
 
     def counted(engine):
         load(engine)
@@ -191,7 +195,7 @@ def test_an_epochs_model_is_freed_with_its_job(shipping, monkeypatch):
     monkeypatch.setattr(EmbeddedEngine, "_load", counted)
     gc.disable()
     try:
-        retort.distill(**shipping | {"language": "es", "track": 1, "epochs": 4, "samples": 0})
+        retort.distill(**shipping | quick, language="es", track=1, dev_rows=1, learn_from=["references"])
     finally:
         gc.enable()
     assert len(alive) >= 4
